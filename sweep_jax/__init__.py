@@ -1,0 +1,3 @@
+from sweep_jax.errors import InputError
+
+__all__ = ["InputError"]

@@ -1,0 +1,20 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of public data sets and captures, which the repository does not carry."""
+    folder = os.environ.get("WIRELESS_JAX_DATA")
+    if not folder:
+        pytest.skip("WIRELESS_JAX_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """Values of both papers' formulas, computed without this code."""
+    return json.loads((Path(__file__).parent / "reference_values.json").read_text())
