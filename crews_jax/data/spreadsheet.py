@@ -1,0 +1,163 @@
+"""Users' CSV files, as spreadsheets save them and as people type them."""
+
+import csv
+import io
+import math
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from sweep_jax import InputError
+
+MAX_BYTES = 256 * 2**20  # a manifest of all 260,000 Widar captures takes 25 MB
+MAX_TITLE_ROWS = 50
+SEPARATORS = ",;\t|"
+
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+_FRACTION_WITH_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One row under the header. `row["label"]` is a cell's trimmed text, empty for an absent optional column."""
+
+    path: Path
+    line: int
+    cells: dict[str, str]  # every named column of the file, in its order, under the names `column_name` gives
+    decimal_comma: bool  # some cell of the file can only be read with a decimal comma
+
+    def __getitem__(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+    def error(self, cause: str) -> InputError:
+        """An error to raise, which names the file and this line."""
+        return InputError(f"{self.path}, line {self.line}: {cause}")
+
+    def number(self, column: str) -> float:
+        """The cell as a finite number, with a decimal point or comma. An ambiguous `1,234` is refused."""
+        text = self[column].replace("\N{MINUS SIGN}", "-")
+        if not _NUMBER.fullmatch(text) or not math.isfinite(value := float(text.replace(",", "."))):
+            raise self.error(f"{column} is {text!r}, which is not a plain number such as 12 or 0.25.")
+        grouped = _MAYBE_THOUSANDS.fullmatch(text)
+        if grouped and (grouped[1] == ",") != self.decimal_comma:
+            raise self.error(
+                f"{column} is {text!r}, where {grouped[1]!r} may mark decimals or thousands. "
+                "Save the file with decimal points and no thousands separators."
+            )
+        return value
+
+    def integer(self, column: str) -> int:
+        """The cell as a whole number; `3.0` counts."""
+        value = self.number(column)
+        if not value.is_integer():
+            raise self.error(f"{column} is {self[column]!r}, which is not a whole number.")
+        return int(value)
+
+
+def column_name(title: str) -> str:
+    """`Arrival Time`, `arrival-time` and `ARRIVAL_TIME` are all `arrival_time`."""
+    return re.sub(r"[\s_-]+", "_", title.casefold().lstrip("#").strip())
+
+
+def read_table(path: str | Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
+    """The rows of a UTF-8 CSV file: at least one, each with text in every `required` column.
+
+    The header is the first row that names every required column, with any of `SEPARATORS`. Rows above it, blank
+    rows, `#` comments and repeats of the header are skipped. Columns that were not asked for stay in `Row.cells`.
+    """
+    path = Path(path)
+    text = _read_text(path)
+    separator, header_line, names = _find_header(path, text, required)
+    for name in (*required, *optional):
+        if names.count(name) > 1:
+            raise InputError(f"{path}, line {header_line}: the column {name} appears {names.count(name)} times.")
+
+    body = [
+        (line, cells)
+        for line, cells in _split(path, text, separator, strict=True)
+        if line > header_line and not _is_filler(cells, names)
+    ]
+    if not body:
+        raise InputError(f"{path} has no rows under its header.")
+    decimal_comma = any(_has_decimal_comma(cell) for _, cells in body for cell in cells if "," in cell)
+
+    rows = []
+    for line, cells in body:
+        padded = cells + [""] * (len(names) - len(cells))
+        row = Row(path, line, {name: cell for name, cell in zip(names, padded, strict=False) if name}, decimal_comma)
+        if any(cells[len(names) :]):
+            raise row.error(
+                f"{len(cells)} cells under {len(names)} column names. Quote any cell that holds {separator!r}."
+            )
+        if empty := [name for name in required if not row[name]]:
+            raise row.error(f"nothing is given for {', '.join(empty)}.")
+        rows.append(row)
+    return rows
+
+
+def _read_text(path: Path) -> str:
+    try:
+        if not path.is_file():
+            raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MB for a table.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def _split(path: Path, text: str, separator: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
+    """Each row's first line number and trimmed cells."""
+    # Spaces after a closing quote are harmless, but the strict mode that catches an unclosed quote refuses them.
+    text = re.sub(rf'" +(?=[{re.escape(separator)}\n]|\Z)', '"', text)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, [_trim(cell) for cell in cells]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: not valid CSV ({error}). Check its quotes.") from None
+
+
+def _trim(cell: str) -> str:
+    if cell.isascii():
+        return cell.strip(" \t\n\x1a")
+    visible = re.sub("[\u200b\u2060\ufeff]", "", cell).replace("\N{NO-BREAK SPACE}", " ")
+    return unicodedata.normalize("NFC", visible).strip()
+
+
+def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int, list[str]]:
+    """The separator, line number and column names of the first row that names the most required columns."""
+    candidates = [
+        (separator, line, [column_name(cell) for cell in cells])
+        for separator in SEPARATORS
+        for line, cells in islice(_split(path, text[: 2**16], separator, strict=False), MAX_TITLE_ROWS + 1)
+        if any(cells)
+    ]
+    if not candidates:
+        raise InputError(f"{path} is empty.")
+    separator, line, names = max(candidates, key=lambda c: (len(set(required) & set(c[2])), -c[1], len(c[2])))
+    if missing := [name for name in required if name not in names]:
+        raise InputError(
+            f"{path} has no column named {', '.join(missing)}. It needs a header row with {', '.join(required)}, "
+            f"separated by commas, semicolons or tabs; line {line} has {', '.join(names)[:200]!r}."
+        )
+    return separator, line, names
+
+
+def _is_filler(cells: list[str], names: list[str]) -> bool:
+    if not any(cells):
+        return True
+    is_comment = cells[0].startswith("# ") or (cells[0].startswith("#") and not any(cells[1:]))
+    return is_comment or (column_name(cells[0]) == names[0] and [column_name(cell) for cell in cells] == names)
+
+
+def _has_decimal_comma(cell: str) -> bool:
+    return bool(_FRACTION_WITH_COMMA.fullmatch(cell)) and not _MAYBE_THOUSANDS.fullmatch(cell)
