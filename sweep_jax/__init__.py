@@ -1,3 +1,22 @@
-from sweep_jax.errors import InputError
+"""The sweep engine: trains a grid of runs of any algorithm under jit. It knows neither paper."""
 
-__all__ = ["InputError"]
+from sweep_jax.algorithm import Algorithm, Mean
+from sweep_jax.errors import InputError
+from sweep_jax.grids import grid
+from sweep_jax.results import load_config, load_model, load_results
+from sweep_jax.runner import sweep
+from sweep_jax.settings import RunConfig, config, setting
+
+__all__ = [
+    "Algorithm",
+    "InputError",
+    "Mean",
+    "RunConfig",
+    "config",
+    "grid",
+    "load_config",
+    "load_model",
+    "load_results",
+    "setting",
+    "sweep",
+]

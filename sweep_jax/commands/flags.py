@@ -1,0 +1,92 @@
+"""A config class as absl flags, each of which takes a comma list."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from absl import flags
+
+from sweep_jax.grids import MAX_RUNS
+from sweep_jax.settings import Setting, settings_of
+
+_RANGE = re.compile(r"(-?\d+)\.\.(-?\d+)")
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def define_settings(config_type: type, flag_values: flags.FlagValues = flags.FLAGS) -> Callable[[], dict[str, list]]:
+    """Define a flag for each setting. After parsing, the returned function gives the values of those that were set."""
+    settings = settings_of(config_type)
+    for field in settings.values():
+        flag = flags.Flag(
+            flags.ArgumentParser(),
+            flags.ArgumentSerializer(),
+            field.name,
+            flag_text(field.default),
+            _help(field),
+            boolean=field.kind is bool,
+        )
+        flags.DEFINE_flag(flag, flag_values, module_name="settings")
+
+    def read_axes() -> dict[str, list]:
+        given = [name for name in settings if flag_values[name].present]
+        given.sort(key=lambda name: name == "seed")  # the seeds of one setting stand together
+        return {name: parse_axis(settings[name], flag_values[name].value) for name in given}
+
+    return read_axes
+
+
+def flag_text(value: Any) -> str:
+    """One value as it is typed after a flag."""
+    if isinstance(value, tuple):
+        return ":".join(map(flag_text, value))
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def parse_axis(field: Setting, text: str) -> list[Any]:
+    """The values in "0,10,20" or "0..7". One tuple is written "0.9:0.1", or "50..60" for a run of whole numbers."""
+    if field.kind is str and field.choices is None and _names_a_path(text):
+        return [text]
+    items = [item.strip() for item in text.split(",")]
+    values: list[Any] = []
+    for item in [item for item in items if item] or [""]:
+        if field.optional and item.lower() in ("none", ""):
+            values.append(None)
+        elif field.is_tuple:
+            values.append(tuple(value for part in item.split(":") if item for value in _parse_item(field, part)))
+        else:
+            values.extend(_parse_item(field, item))
+    return values
+
+
+def _names_a_path(text: str) -> bool:
+    """A file with a comma in its name is one value."""
+    from os.path import exists  # unlike Path.exists, it is false for a name too long to be a path
+
+    return "," in text and exists(text)  # noqa: PTH110
+
+
+def _parse_item(field: Setting, text: str) -> list[Any]:
+    if field.kind is str:
+        return [text]
+    if field.kind is bool:
+        return [_BOOLEANS.get(text.lower(), text)]
+    if ends := _RANGE.fullmatch(text):
+        first, last = map(int, ends.groups())
+        if not 0 <= last - first < MAX_RUNS:
+            raise field.refuse(text, f"a range must rise, and hold at most {MAX_RUNS:,} values")
+        return list(range(first, last + 1))
+    try:
+        return [int(text) if text.lstrip("-").isdigit() else float(text)]
+    except ValueError:
+        raise field.refuse(text, "must be a number, a comma list or a range of whole numbers like 0..7") from None
+
+
+def _help(field: Setting) -> str:
+    parts = [field.help]
+    if field.choices is not None:
+        parts.append(f"One of {', '.join(field.choices)}.")
+    if field.limits:
+        parts.append(f"{field.limits.capitalize()}.")
+    if not field.is_leaf:
+        parts.append("[static]")
+    return " ".join(parts)

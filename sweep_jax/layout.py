@@ -1,0 +1,25 @@
+"""How a batch of independent work meets the device.
+
+A CPU is fastest on one item at a time, which keeps its weights in cache and lets `cond` skip work. An accelerator needs
+all items at once.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+
+def is_wide(config: Any) -> bool:
+    """Whether independent work runs under vmap, by the config's `layout` and the device."""
+    return config.layout == "wide" or (config.layout == "auto" and jax.default_backend() != "cpu")
+
+
+def map_over(config: Any, function: Callable[[Any], Any], items: Any) -> Any:
+    """Apply `function` to each slice of `items` along the leading axis, and stack the results."""
+    if is_wide(config):
+        return jax.vmap(function)(items)
+    if len(jax.tree.leaves(items)[0]) == 1:
+        # A loop of one turn would only add copies of its operands.
+        return jax.tree.map(lambda leaf: leaf[None], function(jax.tree.map(lambda leaf: leaf[0], items)))
+    return jax.lax.map(function, items)

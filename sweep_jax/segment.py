@@ -1,0 +1,82 @@
+"""The two programs that the engine compiles for a chunk of runs: its start, and one segment of training."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from sweep_jax.algorithm import Algorithm, Mean
+from sweep_jax.layout import map_over
+
+_INIT, _STEP, _EVALUATE = range(3)
+
+
+class Programs(NamedTuple):
+    """Jitted functions over a leading axis of runs."""
+
+    start: Any  # (configs, data) -> states
+    advance: Any  # (configs, data, states, first, last) -> (states, metrics, healthy); donates the states
+
+
+def stack_configs(configs: Sequence[Any]) -> Any:
+    """One config whose leaves are arrays over the runs."""
+
+    def stack(*values: float) -> np.ndarray:
+        return np.array(values, np.int32 if isinstance(values[0], int) else jnp.result_type(float))
+
+    return jax.tree.map(stack, *configs)
+
+
+def _stream(config: Any, stream: int) -> jax.Array:
+    return jax.random.fold_in(jax.random.key(config.seed, impl="threefry2x32"), stream)
+
+
+def _all_finite(tree: Any) -> jax.Array:
+    floats = [leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(leaf.dtype, jnp.inexact)]
+    return jnp.array([jnp.isfinite(leaf).all() for leaf in floats], bool).all()
+
+
+@functools.lru_cache(maxsize=8)  # the next sweep of an algorithm reuses its traces
+def programs(algorithm: Algorithm) -> Programs:
+    """Wrap an algorithm's functions for the engine. Key = fold(seed, stream, t), whatever else is in the chunk."""
+
+    # Inner jits cache one run's trace, so that other chunk sizes and the shape queries do not trace again.
+    @jax.jit
+    def start_run(config: Any, data: Any) -> Any:
+        state = algorithm.init(config, data, _stream(config, _INIT))
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)  # no weak types
+
+    @jax.jit
+    def step(config: Any, data: Any, state: Any, t: jax.Array) -> tuple[Any, dict[str, jax.Array]]:
+        state, metrics = algorithm.step(config, data, state, jax.random.fold_in(_stream(config, _STEP), t), t)
+        sums = {}
+        for name, metric in metrics.items():
+            value, weight = metric if isinstance(metric, Mean) else (metric, 1)
+            weight = jnp.asarray(weight, float)
+            sums[name] = jnp.stack([jnp.where(weight > 0, weight * value, 0), weight])
+        return state, sums
+
+    @jax.jit
+    def advance_run(config: Any, data: Any, state: Any, first: jax.Array, last: jax.Array) -> tuple[Any, Any, Any]:
+        def one_round(t: jax.Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+            state, sums = step(config, data, carry[0], t)
+            return state, jax.tree.map(jnp.add, carry[1], sums)
+
+        zeros = jax.tree.map(jnp.zeros_like, step.eval_shape(config, data, state, first)[1])
+        state, sums = jax.lax.fori_loop(first, last, one_round, (state, zeros))
+        means = {name: total / weight for name, (total, weight) in sums.items()}
+        healthy = _all_finite((state, sums))
+        for name, ceiling in algorithm.ceilings.items():
+            healthy &= ~(means[name] > ceiling)
+        return state, {**means, **algorithm.evaluate(config, data, state, _stream(config, _EVALUATE))}, healthy
+
+    def start(configs: Any, data: Any) -> Any:
+        return map_over(configs, lambda config: start_run(config, data), configs)
+
+    def advance(configs: Any, data: Any, states: Any, first: jax.Array, last: jax.Array) -> Any:
+        return map_over(configs, lambda run: advance_run(run[0], data, run[1], first, last), (configs, states))
+
+    return Programs(jax.jit(start), jax.jit(advance, donate_argnums=2))

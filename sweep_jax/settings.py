@@ -1,0 +1,201 @@
+"""Configs: frozen dataclasses whose numbers are batched and whose structure names the compile group."""
+
+import dataclasses
+import difflib
+import functools
+import numbers
+import types
+import typing
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+import numpy as np
+
+from sweep_jax.errors import InputError
+
+T = TypeVar("T")
+
+_LARGEST = {int: 2**31 - 1, float: float(np.finfo(np.float32).max)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    """One field of a config: what `setting` declared, and what its annotation says."""
+
+    name: str
+    default: Any
+    kind: type  # bool, int, float or str; of the items, for a tuple
+    optional: bool
+    is_tuple: bool
+    help: str = ""
+    static: bool = False
+    data: bool = False
+    choices: Collection[str] | None = None
+    at_least: float | None = None
+    above: float | None = None
+    at_most: float | None = None
+    below: float | None = None
+    used_when: Callable[[Any], bool] | None = None
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.kind in (int, float) and not (self.static or self.data)
+
+    @property
+    def limits(self) -> str:
+        """The allowed range in words, such as "at least 0 and below 1"."""
+        limits = {"at least": self.at_least, "above": self.above, "at most": self.at_most, "below": self.below}
+        return " and ".join(f"{words} {limit:,}" for words, limit in limits.items() if limit is not None)
+
+    def cast(self, value: Any) -> Any:
+        """Return `value` as the declared type, so that 1, 1.0 and np.float64(1) are one setting, or refuse it."""
+        if value is None and self.optional:
+            return None
+        if self.is_tuple:
+            return tuple(self._cast_item(item) for item in np.atleast_1d(np.asarray(value, dtype=object)))
+        return self._cast_item(value)
+
+    def refuse(self, value: Any, cause: str) -> InputError:
+        return InputError(f"--{self.name}={value}: {cause}.")
+
+    def _cast_item(self, value: Any) -> Any:
+        if self.kind is str:
+            return self._cast_name(value)
+        if self.kind is bool:
+            if value not in (True, False):
+                raise self.refuse(value, "must be true or false")
+            return bool(value)
+        return self._cast_number(value)
+
+    def _cast_name(self, value: Any) -> Any:
+        if hasattr(value, "__fspath__"):
+            value = value.__fspath__()
+        if value is None or isinstance(value, numbers.Number):
+            raise self.refuse(value, "must be a name")
+        if not isinstance(value, str):
+            try:
+                hash(value)
+            except TypeError as error:
+                raise self.refuse(type(value).__name__, f"an object must be hashable ({error})") from None
+            return value
+        if self.choices is None or value in self.choices:
+            return str(value)
+        if value.lower() in self.choices:
+            return value.lower()
+        raise self.refuse(value, f"unknown name{did_you_mean(value, self.choices)}; use {', '.join(self.choices)}")
+
+    def _cast_number(self, value: Any) -> int | float:
+        if isinstance(value, np.floating):
+            value = float(str(value))  # np.float32(0.1) means 0.1, not its float32 neighbour
+        if not isinstance(value, numbers.Real) or isinstance(value, bool):
+            raise self.refuse(value, "must be a number")
+        number: Any = value
+        if not abs(number) <= _LARGEST[self.kind]:
+            raise self.refuse(value, f"must be a finite number within ±{_LARGEST[self.kind]:.10g}")
+        if self.kind is int and number != int(number):
+            raise self.refuse(value, "must be a whole number")
+        if (
+            (self.at_least is not None and number < self.at_least)
+            or (self.above is not None and number <= self.above)
+            or (self.at_most is not None and number > self.at_most)
+            or (self.below is not None and number >= self.below)
+        ):
+            raise self.refuse(value, f"must be {self.limits}")
+        return self.kind(number)
+
+
+def did_you_mean(word: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(word.lower(), list(known), n=1)
+    return f" (did you mean {close[0]}?)" if close else ""
+
+
+def setting(
+    default: Any,
+    help: str,
+    *,
+    static: bool = False,
+    data: bool = False,
+    choices: Collection[str] | None = None,
+    at_least: float | None = None,
+    above: float | None = None,
+    at_most: float | None = None,
+    below: float | None = None,
+    used_when: Callable[[Any], bool] | None = None,
+) -> Any:
+    """Declare a field of a config, which is also a flag.
+
+    Args:
+        default: The value when none is given.
+        help: What it means, with the paper's symbol.
+        static: The number changes shapes, so each value is compiled apart. Names and booleans are always static.
+        data: Only `Algorithm.load` reads it. Data is loaded once for each combination of such settings.
+        choices: The names it accepts. From Python, a hashable object may stand in for a name.
+        at_least, above, at_most, below: The range of a number, or of each number in a tuple.
+        used_when: Whether a config uses it. If not, it is reset to its default, so runs that differ only in it are
+            computed once.
+    """
+    rules = {"help": help, "static": static, "data": data, "choices": choices, "used_when": used_when}
+    limits = {"at_least": at_least, "above": above, "at_most": at_most, "below": below}
+    return dataclasses.field(default=default, metadata={"setting": rules | limits})
+
+
+@functools.cache
+def settings_of(config_type: type) -> Mapping[str, Setting]:
+    """The settings of a config class by name, in the order of declaration."""
+    hints = typing.get_type_hints(config_type)
+    settings = {}
+    for field in dataclasses.fields(config_type):
+        hint = hints[field.name]
+        options = typing.get_args(hint) if typing.get_origin(hint) in (typing.Union, types.UnionType) else (hint,)
+        is_tuple = typing.get_origin(options[0]) is tuple
+        first = typing.get_args(options[0])[0] if is_tuple else options[0]
+        kind = first if first in (bool, int, float) else str
+        rules = field.metadata.get("setting", {})
+        settings[field.name] = Setting(field.name, field.default, kind, type(None) in options, is_tuple, **rules)
+    return types.MappingProxyType(settings)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def config(cls: type[T]) -> type[T]:
+    """Make a class a frozen, keyword-only dataclass and a pytree whose leaves are its non-static numbers."""
+    cls = dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+    settings = settings_of(typing.cast(type, cls)).values()
+    return jax.tree_util.register_dataclass(
+        cls,
+        data_fields=[field.name for field in settings if field.is_leaf],
+        meta_fields=[field.name for field in settings if not field.is_leaf],
+    )
+
+
+@config
+class RunConfig:
+    """The settings that the engine itself reads. An algorithm's config extends it."""
+
+    seed: int = setting(0, "Seed of the run. Runs with one seed see the same random draws.", at_least=0)
+    rounds: int = setting(100, "Training rounds (T).", at_least=1, at_most=100_000_000)
+    eval_every: int = setting(10, "Rounds between evaluations. The last round is always evaluated.", at_least=1)
+    layout: str = setting(
+        "auto",
+        "How work is batched: one item after another (serial), all under vmap (wide), or as suits the device.",
+        choices=("auto", "serial", "wide"),
+    )
+
+
+def validated(config: T) -> T:
+    """Return the config with each value cast to its declared type, or raise `InputError` naming a bad one."""
+    settings = settings_of(typing.cast(type, type(config)))
+    return type(config)(**{name: field.cast(getattr(config, name)) for name, field in settings.items()})
+
+
+def ignored_settings(config: Any) -> list[str]:
+    """The settings that have no effect under this config's choices."""
+    settings = settings_of(typing.cast(type, type(config))).values()
+    return [field.name for field in settings if field.used_when is not None and not field.used_when(config)]
+
+
+def effective(config: T) -> T:
+    """Return the config with every ignored setting at its default."""
+    settings = settings_of(typing.cast(type, type(config)))
+    defaults = {name: settings[name].cast(settings[name].default) for name in ignored_settings(config)}
+    return dataclasses.replace(typing.cast(Any, config), **defaults)

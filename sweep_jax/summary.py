@@ -1,0 +1,112 @@
+"""Statistics over seeds. Diverged runs are counted, and never enter a mean."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+UNUSED = "-"  # stands for the value of a setting that a run ignores
+
+
+def mean_interval(values: ArrayLike, axis: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """The mean over `axis`, and the half-width t(0.975, n - 1) s / sqrt(n) of its 95% interval (NaN for n < 2).
+
+    NaN in the values gives NaN, so that a missing run cannot pass unseen.
+    """
+    array = np.asarray(values, float)
+    count = array.shape[axis]
+    blank = np.full_like(array.sum(axis), np.nan)
+    if count < 2:
+        return (array.mean(axis) if count else blank), blank
+    return array.mean(axis), stdtrit(count - 1, 0.975) * array.std(axis, ddof=1) / np.sqrt(count)
+
+
+def curve_names(results: xr.Dataset) -> list[str]:
+    """The metrics that have curves, with accuracies first."""
+    names = [str(name) for name, variable in results.data_vars.items() if "round" in variable.dims]
+    return sorted(names, key=lambda name: (name != "test_accuracy", "accuracy" not in name, "loss" not in name))
+
+
+def final_table(results: xr.Dataset) -> pd.DataFrame:
+    """A row for each run: its settings, status, each metric at its last round, and its id."""
+    last = np.searchsorted(results["round"].values, results["rounds"].values)
+    columns = {name: results[name].values for name in [*results.attrs["settings"].split(), "status"]}
+    columns |= {name: results[name].values[np.arange(len(last)), last] for name in curve_names(results)}
+    columns |= {str(name): values.values for name, values in results.data_vars.items() if "round" not in values.dims}
+    return pd.DataFrame(columns | {name: results[name].values for name in ("run_id", "note")})
+
+
+def distinct_runs(results: xr.Dataset) -> tuple[pd.DataFrame, list[str]]:
+    """The final table with each computed run once, indexed by position in `results`, and the swept settings.
+
+    The swept settings are those other than the seed that take more than one value. Where a run ignores one, its value
+    is `UNUSED`.
+    """
+    table = final_table(results)
+    ignored = [set(names.split()) for names in results["ignored"].values]
+    axes = []
+    for name in results.attrs["settings"].split():
+        used = np.array([name not in names for names in ignored])
+        if name != "seed" and table[name][used].nunique(dropna=False) > 1:
+            axes.append(name)
+            table[name] = table[name].astype(object).where(table[name].notna(), "none").where(used, UNUSED)
+    return table.drop_duplicates("run_id"), axes
+
+
+def by_setting(table: pd.DataFrame, axes: Sequence[str]) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    """Each combination of the axes' values, in the grid's order, with its runs."""
+    if not axes:
+        yield {}, table
+        return
+    for values, runs in table.groupby(list(axes), sort=False):
+        yield dict(zip(axes, values, strict=True)), runs
+
+
+def describe(setting: dict[str, Any]) -> str:
+    """A label such as "scheme=product, snr_db=10"."""
+    parts = [f"{name}={format_value(value)}" for name, value in setting.items() if value != UNUSED]
+    return ", ".join(parts) or "all runs"
+
+
+def format_value(value: Any) -> str:
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def format_interval(mean: float, half_width: float) -> str:
+    if np.isnan(mean):
+        return UNUSED
+    centre = f"{mean:,.0f}" if 1e4 <= abs(mean) < 1e12 else f"{mean:.4g}"
+    if np.isnan(half_width) or half_width <= 1e-9 * abs(mean):
+        return centre
+    return f"{centre} ± {half_width:,.0f}" if 100 <= half_width < 1e12 else f"{centre} ± {half_width:.2g}"
+
+
+def summarise(results: xr.Dataset, metrics: Sequence[str] | None = None) -> pd.DataFrame:
+    """A row for each setting: the `runs` that its means cover, the `diverged`, and each final metric.
+
+    A metric has two columns: NAME is the mean over seeds, and NAME_interval the half-width of its 95% interval.
+    """
+    table, axes = distinct_runs(results)
+    rows = []
+    for setting, runs in by_setting(table, axes):
+        good = runs[runs["status"] == "ok"]
+        row = setting | {"runs": len(good), "diverged": len(runs) - len(good)}
+        for name in metrics or curve_names(results):
+            row[name], row[f"{name}_interval"] = map(float, mean_interval(good[name].to_numpy()))
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def readable(table: pd.DataFrame) -> pd.DataFrame:
+    """A table as text, with each NAME and NAME_interval joined as "mean ± half-width"."""
+    text = {}
+    for name in table.columns:
+        if f"{name}_interval" in table:
+            text[name] = list(map(format_interval, table[name], table[f"{name}_interval"]))
+        elif not (name.endswith("_interval") and name.removesuffix("_interval") in table):
+            text[name] = [format_value(value) for value in table[name]]
+    return pd.DataFrame(text)
