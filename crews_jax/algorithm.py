@@ -1,0 +1,48 @@
+"""Algorithm 1 of "CREWS: Collaborative Robust Edge WiFi Sensing with Asynchronous and Incomplete Observations"."""
+
+from typing import Any
+
+import jax
+
+from crews_jax import replay
+from crews_jax.alignment import align
+from crews_jax.availability import condition_of
+from crews_jax.batches import draw_batch
+from crews_jax.config import CrewsConfig
+from crews_jax.data.views import Views
+from crews_jax.edge import Edge
+from crews_jax.methods import METHODS, networks_of
+from crews_jax.objectives import optional_loss
+from crews_jax.optimizers import update_server
+from crews_jax.state import Round, State
+
+
+def train_round(config: CrewsConfig, data: Views, state: State, key: jax.Array, t: jax.Array) -> tuple[State, Round]:
+    """Round t = 0, 1, ... of every method. The comments give the line numbers of the paper's listing."""
+    method, networks = METHODS[config.method], networks_of(config, data)
+    arrival_key, thinning_key, batch_key, encoder_key, replay_key = jax.random.split(key, 5)
+
+    arrivals = condition_of(config.condition).draw(config, data, arrival_key, t)  # 2
+    batch = draw_batch(data.train, config.batch_size, method.thin(config, arrivals.present, thinning_key), batch_key)
+    edge = Edge(config, networks, data.train, batch, encoder_key)
+    z = edge.encode(state.encoders)  # 3-4
+    participation = state.participation.after(batch.receivers)  # 4
+    cache = drawn = None
+    if state.cache is not None:
+        cache = replay.remember(state.cache, z, batch)  # 4
+        drawn = replay.draw(config, participation, cache, batch, replay_key)  # 7-12
+
+    def total_loss(phi: Any, z: jax.Array) -> tuple[jax.Array, jax.Array]:
+        total = nominal = method.nominal_loss(networks, phi, z, batch, arrivals.order)  # 6
+        if cache is not None and drawn is not None:  # the cache is a constant here, so replay trains only phi
+            total += drawn.weight * replay.replay_loss(networks, phi, cache, drawn.replayed, batch.label)  # 13
+        return total + optional_loss(config, networks, phi, z, batch, participation.count), nominal
+
+    (phi_gradient, z_gradient), nominal = jax.grad(total_loss, (0, 1), has_aux=True)(state.server.params, z)  # 14
+    server = update_server(config, state.server, phi_gradient, batch.receivers, t)
+    encoders = unaligned = edge.update(state.encoders, z_gradient, t)
+    if method.aligns:
+        encoders = encoders._replace(params=align(config, encoders.params, participation.count, t))  # 15-17
+
+    record = Round(arrivals, batch, drawn, nominal, phi_gradient, unaligned.params)
+    return State(encoders, server, participation, cache), record

@@ -1,0 +1,75 @@
+"""Refusing a run that cannot work, before anything is compiled."""
+
+import functools
+from typing import Any
+
+import flax.linen as nn
+import jax
+import numpy as np
+
+from crews_jax import availability, latency
+from crews_jax.config import CrewsConfig
+from crews_jax.data.views import Views
+from crews_jax.methods import networks_of
+from crews_jax.networks import Networks
+from sweep_jax import InputError
+
+
+def check(config: CrewsConfig, data: Any) -> None:
+    if not isinstance(data, Views):
+        raise InputError(f"data must come from crews_jax.make_views; it is a {type(data).__name__}.")
+    _check_receivers(config, data.receivers)
+    _check_own_objects(config, data)
+    _check_some_arrive(config, config.condition, data, "")
+    _check_some_arrive(availability.at_test(config)[1], config.test_condition or config.condition, data, "test_")
+
+
+def _check_receivers(config: CrewsConfig, receivers: int) -> None:
+    for name in ("presence", "test_presence", "compute_time", "link_delay"):
+        if (given := len(getattr(config, name))) not in (0, 1, receivers):
+            raise InputError(f"--{name} has {given} values; give one, or one for each of the {receivers} receivers.")
+    if config.relocated_pairs > receivers // 2:
+        raise InputError(
+            f"--relocated_pairs={config.relocated_pairs}: {receivers} receivers make {receivers // 2} pairs."
+        )
+    if config.test_presence and config.test_drop_rate is not None:
+        raise InputError("--test_presence and --test_drop_rate say the same thing. Give one of them.")
+
+
+def _check_some_arrive(config: CrewsConfig, condition: Any, data: Views, prefix: str) -> None:
+    if condition == "loss" and config.presence and not any(config.presence):
+        raise InputError(f"--{prefix}presence is 0 for every receiver, so nothing would ever arrive.")
+    if condition == "trace" and data.trace is None:
+        cause = "the data given as data= holds none" if config.trace else "--trace names no file"
+        raise InputError(f"The condition trace replays measured arrival times, but {cause}.")
+    if condition == "trace" and data.trace is not None and np.float32(config.window) < data.trace.arrival.min():
+        raise InputError(
+            f"--{prefix}window={config.window}: nothing in the trace arrives that soon; "
+            f"its earliest arrival_s is {data.trace.arrival.min():.6g}."
+        )
+    if condition == "deadline" and config.window <= (soonest := min(config.compute_time or [latency.FASTEST])):
+        raise InputError(
+            f"--{prefix}window={config.window}: nothing would arrive, as the least compute time is {soonest}."
+        )
+
+
+def _check_own_objects(config: CrewsConfig, data: Views) -> None:
+    for name in ("encoder", "aggregator"):
+        if not isinstance(getattr(config, name), str | nn.Module):
+            raise InputError(f"--{name} must be a name, or an instance of a Flax Linen module.")
+    for name in ("condition", "test_condition", "optimizer", "loss"):
+        if not (isinstance(value := getattr(config, name), str | None) or callable(value)):
+            raise InputError(f"--{name} must be a name or a function, not a {type(value).__name__}.")
+    if isinstance(config.encoder, nn.Module) or isinstance(config.aggregator, nn.Module):
+        _check_stateless(networks_of(config, data), data.receivers, data.view_shape)
+
+
+@functools.lru_cache(maxsize=32)
+def _check_stateless(networks: Networks, receivers: int, view_shape: tuple[int, ...]) -> None:
+    encoder, server, _ = jax.eval_shape(lambda: networks.init(jax.random.key(0), receivers, view_shape))
+    for name, variables in (("encoder", encoder), ("aggregator", server)):
+        if mutable := sorted(set(variables) - {"params", "losses"}):
+            raise InputError(
+                f"--{name} keeps mutable state ({', '.join(mutable)}), which is not trained or aligned. "
+                "Use a layer without it, such as GroupNorm in place of BatchNorm."
+            )

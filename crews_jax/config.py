@@ -1,0 +1,223 @@
+"""Every setting of a run. Each is a flag of `crews-sweep`.
+
+The paper gives no value for any training setting, so those defaults are the project's own.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+
+from crews_jax.alignment import ALIGNMENTS
+from crews_jax.availability import CONDITIONS
+from crews_jax.baselines.plugvfl import drop_receivers
+from crews_jax.encoders import ENCODERS
+from crews_jax.methods import AGGREGATORS, METHODS, backbone
+from crews_jax.networks import LOSSES, PRECISIONS
+from crews_jax.optimizers import OPTIMIZERS, SCHEDULES
+from sweep_jax import RunConfig, config, setting
+
+Rule = Callable[[Any], bool]
+
+
+def _trains_under(*names: str) -> Rule:
+    """A user's own process may read any setting."""
+    return lambda c: c.condition in names or not isinstance(c.condition, str)
+
+
+def _tests_under(*names: str) -> Rule:
+    return lambda c: (choice := c.test_condition or c.condition) in names or not isinstance(choice, str)
+
+
+def _under(*names: str) -> Rule:
+    return lambda c: _trains_under(*names)(c) or _tests_under(*names)(c)
+
+
+def _replays(c: Any) -> bool:
+    return METHODS[c.method].replays
+
+
+def _aligns(c: Any) -> bool:
+    return METHODS[c.method].aligns
+
+
+def _on_backbone(c: Any) -> bool:
+    return METHODS[c.method].modules is backbone
+
+
+@config
+class CrewsConfig(RunConfig):
+    """One run. From Python, `encoder`, `aggregator`, `condition`, `optimizer` and `loss` also take your own objects."""
+
+    rounds: int = setting(2000, "Training rounds (T), of one batch each.", at_least=1, at_most=100_000_000)
+    eval_every: int = setting(500, "Rounds between evaluations. The last round is always evaluated.", at_least=1)
+
+    # Data
+    dataset: str = setting("synthetic", "The built-in simulator (synthetic), or a training file (.npz).", data=True)
+    data_note: str = setting("", "A label for the data, such as semi-synthetic, which every report shows.", data=True)
+    receivers: int | None = setting(
+        None,
+        "Use the first so many receivers (K). By default all; 6 when simulated.",
+        data=True,
+        at_least=1,
+        at_most=256,
+    )
+    test_fraction: float = setting(0.2, "Share to test on, if the file marks no test set.", data=True, above=0, below=1)
+    test_users: tuple[str, ...] = setting((), "Test on these users, as in 7:8, whatever the file marks.", data=True)
+    validation_fraction: float = setting(
+        0.0, "Share of the training samples held out for validation_accuracy.", data=True, at_least=0, below=1
+    )
+    split_seed: int = setting(0, "Seed of the split.", data=True, at_least=0)
+
+    # Method
+    method: str = setting("crews", "CREWS, an ablation of it, or a baseline.", choices=METHODS)
+    encoder: str | nn.Module = setting("conv", "The encoder (f_k).", choices=ENCODERS, used_when=_on_backbone)
+    aggregator: str | nn.Module = setting(
+        "mean", "The pooling of the set aggregator (g_phi); mean is Eq 6.", choices=AGGREGATORS, used_when=_on_backbone
+    )
+    baseline_size: float = setting(
+        0.125,
+        "Width and depth of OneFi, FewSense and EfficientFi, as a share of the published ones.",
+        static=True,
+        above=0,
+        at_most=1,
+        used_when=lambda c: not _on_backbone(c),
+    )
+    receiver_dropout: float = setting(
+        0.2,
+        "PlugVFL's chance of leaving a receiver out of a batch.",
+        at_least=0,
+        below=1,
+        used_when=lambda c: METHODS[c.method].thin is drop_receivers,
+    )
+    shots: int = setting(
+        0,
+        "FewSense adapts to so many labelled samples of each class at test time; with 0 it keeps its trained heads.",
+        static=True,
+        at_least=0,
+        at_most=1000,
+        used_when=lambda c: METHODS[c.method].adapt is not None,
+    )
+
+    # Training
+    batch_size: int = setting(64, "Samples in a round.", static=True, at_least=1, at_most=65_536)
+    learning_rate: float | None = setting(None, "Step size (eta_phi); by default the method's own.", at_least=0)
+    encoder_learning_rate: float | None = setting(None, "The encoders' step size (eta_theta), if another.", at_least=0)
+    optimizer: str | Callable = setting("adamw", "The optimiser of every network.", choices=OPTIMIZERS)
+    schedule: str = setting("cosine", "How the step size changes over the rounds.", choices=SCHEDULES)
+    weight_decay: float = setting(0.05, "AdamW's decay.", at_least=0, used_when=lambda c: c.optimizer == "adamw")
+    loss: str | Callable = setting("cross_entropy", "The loss of Eq 7 and Eq 14.", choices=LOSSES)
+    precision: str = setting("float32", "Arithmetic of the networks. Parameters stay float32.", choices=PRECISIONS)
+
+    # Alignment (Eq 9)
+    align_strength: float = setting(0.5, "Pull to the consensus (mu).", at_least=0, at_most=1, used_when=_aligns)
+    align_every: int = setting(10, "Rounds between alignments (T_align).", at_least=1, used_when=_aligns)
+
+    # Replay (Eq 10-15)
+    replay_weight: float = setting(
+        0.9, "Base of the replay weight (lambda_0).", at_least=0, at_most=1, used_when=_replays
+    )
+    staleness_decay: float = setting(
+        0.1, "Decay of a cache's freshness with age (gamma).", at_least=0, used_when=_replays
+    )
+    rarity_power: float = setting(1.0, "How much rare receivers are favoured (beta).", at_least=0, used_when=_replays)
+    rarity_smoothing: float = setting(1.0, "Added to each participation count (xi).", at_least=1e-9, used_when=_replays)
+    freshness_weight: float = setting(1.0, "Freshness against rarity (eta_s).", at_least=0, used_when=_replays)
+    replay_sharpness: float = setting(1.0, "Sharpness of the selection (kappa).", above=0, used_when=_replays)
+
+    # Options beyond the paper
+    identity: bool = setting(
+        False,
+        "Add a learned embedding of each receiver before the pooling.",
+        used_when=lambda c: _on_backbone(c) and isinstance(c.aggregator, str),
+    )
+    solo_weight: float | None = setting(
+        None, "Weight of a loss on each receiver alone, which favours rare ones.", at_least=0, used_when=_on_backbone
+    )
+    alignment: str = setting(
+        "uniform",
+        "Pull all encoders alike (Eq 9), or as far as each is starved.",
+        choices=ALIGNMENTS,
+        used_when=_aligns,
+    )
+    align_layers: int | None = setting(
+        None,
+        "Align only the first so many layers, by name; by default all.",
+        static=True,
+        at_least=1,
+        used_when=_aligns,
+    )
+
+    # The network
+    condition: str | Callable = setting("ideal", "How features reach the server.", choices=CONDITIONS)
+    drop_rate: float = setting(
+        0.5,
+        "For loss: the chance that a receiver's features are lost.",
+        at_least=0,
+        below=1,
+        used_when=lambda c: _under("loss")(c) and not c.presence,
+    )
+    presence: tuple[float, ...] = setting(
+        (),
+        "For loss: each receiver's chance of arriving (p_k), as in 0.9:0.9:0.1, in place of drop_rate.",
+        at_least=0,
+        at_most=1,
+        used_when=_under("loss"),
+    )
+    straggler_presence: float = setting(
+        0.1,
+        "For straggler_reversal: a straggler's chance of arriving. The others have 1 minus this.",
+        above=0,
+        below=1,
+        used_when=_under("straggler_reversal"),
+    )
+    swap_rate: float = setting(
+        0.3,
+        "For arrival_shift: the chance that two receivers swap order in a training round.",
+        at_least=0,
+        at_most=1,
+        used_when=_trains_under("arrival_shift"),
+    )
+    window: float = setting(
+        0.5, "For deadline and trace: the window (W), in s.", above=0, used_when=_under("deadline", "trace")
+    )
+    compute_time: tuple[float, ...] = setting(
+        (),
+        "For deadline: seconds to encode, for all receivers or for each; by default spread from 0.05 to 0.2.",
+        at_least=0,
+        at_most=1e6,
+        used_when=_under("deadline"),
+    )
+    link_delay: tuple[float, ...] = setting(
+        (0.15,),
+        "For deadline: the median link delay in s, for all receivers or for each.",
+        at_least=1e-9,
+        at_most=1e6,
+        used_when=_under("deadline"),
+    )
+    link_spread: float = setting(
+        1.0, "For deadline: deviation of the delay's logarithm.", at_least=1e-6, at_most=5, used_when=_under("deadline")
+    )
+    trace: str = setting(
+        "", "For trace: a CSV file with the columns round, receiver, arrival_s.", data=True, used_when=_under("trace")
+    )
+
+    # The network at test time
+    test_condition: str | Callable | None = setting(
+        None, "The condition to test under, if another.", choices=CONDITIONS
+    )
+    test_drop_rate: float | None = setting(
+        None, "The drop rate to test under, if another.", at_least=0, below=1, used_when=_tests_under("loss")
+    )
+    test_presence: tuple[float, ...] = setting(
+        (), "The chances of arriving to test under, if others.", at_least=0, at_most=1, used_when=_tests_under("loss")
+    )
+    test_window: float | None = setting(
+        None, "The window to test under, if another.", above=0, used_when=_tests_under("deadline", "trace")
+    )
+    relocated_pairs: int = setting(
+        0, "Pairs that swap inputs and links at test time: first with last, then inwards.", at_least=0
+    )
+    test_draws: int = setting(
+        4, "Rounds drawn for each test sample, where accuracy is not exact.", static=True, at_least=1, at_most=1000
+    )

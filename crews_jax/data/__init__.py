@@ -1,0 +1,1 @@
+"""Training files, traces and the built-in simulator."""

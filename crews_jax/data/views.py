@@ -1,0 +1,140 @@
+"""Labelled samples as several receivers saw them: checked, split and standardised."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from crews_jax.data.trace import Trace
+from sweep_jax import InputError, datafile
+
+MAX_RECEIVERS = 1024
+MAX_CLASSES = 10_000
+
+
+class Samples(NamedTuple):
+    """One side of the split. Receivers come first, because each encoder reads its own."""
+
+    x: Any  # (receiver, sample, time, feature), standardised; zero where not present
+    label: Any  # (sample,)
+    present: Any = None  # (receiver, sample): whether the view was recorded; None if all were
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Views:
+    """What a sweep trains on. `make_views` builds it from arrays."""
+
+    train: Samples
+    test: Samples
+    validation: Samples | None = None
+    mean: Any = 0.0  # (feature,), in the user's units
+    deviation: Any = 1.0
+    trace: Trace | None = None
+    class_names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
+    note: str = dataclasses.field(default="", metadata={"static": True})
+
+    @property
+    def receivers(self) -> int:
+        return self.train.x.shape[0]
+
+    @property
+    def classes(self) -> int:
+        return len(self.class_names)
+
+    @property
+    def view_shape(self) -> tuple[int, ...]:
+        """(time, feature)."""
+        return self.train.x.shape[2:]
+
+
+def make_views(
+    x: ArrayLike,
+    label: ArrayLike,
+    *,
+    test: ArrayLike | None = None,
+    present: ArrayLike | None = None,
+    class_names: Sequence[str] | np.ndarray | None = None,
+    test_fraction: float = 0.2,
+    validation_fraction: float = 0.0,
+    split_seed: int = 0,
+    note: str = "",
+    source: str = "the data",
+) -> Views:
+    """Check, split and standardise arrays for `sweep(..., data=)`.
+
+    Args:
+        x: (sample, receiver, time, feature), in any units. Each feature is standardised by the training samples.
+        label: (sample,) whole numbers or names, or one-hot rows.
+        test: (sample,) marks the test samples. Without it, `test_fraction` of each class is drawn by `split_seed`.
+        present: (sample, receiver) marks the views that were recorded. The others are never read, and may be NaN.
+        class_names: A name for each class in sorted order, or a table that the labels index.
+        validation_fraction: The share of the training samples to hold out for choosing settings.
+        note: A label such as "semi-synthetic", which every report shows.
+        source: What messages call these arrays.
+    """
+    x = np.asarray(x)
+    if x.ndim != 4 or not x.size:
+        raise InputError(f"{source}: x has shape {x.shape}; it must be (sample, receiver, time, feature), none empty.")
+    if x.shape[1] > MAX_RECEIVERS:
+        raise InputError(
+            f"{source}: x has {x.shape[1]:,} receivers on its second axis; the limit is {MAX_RECEIVERS:,}."
+        )
+    recorded = _recorded(present, x.shape[:2], source)
+    if not recorded.all() and x.dtype.kind in "biuf":
+        x = np.where(recorded[..., None, None], x, 0)
+    datafile.require_finite(x, f"{source}: x")
+    codes, classes = datafile.encode_labels(np.asarray(label), len(x), f"{source}: label")
+    if len(classes) > MAX_CLASSES:
+        raise InputError(f"{source}: label has {len(classes):,} classes; the limit is {MAX_CLASSES:,}.")
+    marked = None if test is None else np.asarray(test)
+    split = datafile.split_samples(codes, marked, test_fraction, validation_fraction, split_seed, source)
+    for side, rows in split._asdict().items():
+        if len(rows) and not recorded[rows].any():
+            raise InputError(f"{source}: present is false for every view of the {side} samples.")
+    mean, deviation = datafile.feature_scale(x[split.train][recorded[split.train]], axis=(0, 1))
+
+    def samples(rows: np.ndarray) -> Samples:
+        views = np.empty((x.shape[1], len(rows), *x.shape[2:]), np.float32)
+        for receiver, view in enumerate(views):  # one at a time, because the arithmetic is in float64
+            view[:] = (x[rows, receiver] - mean) / deviation
+        views[~recorded[rows].T] = 0
+        return Samples(views, codes[rows], None if recorded.all() else np.ascontiguousarray(recorded[rows].T))
+
+    return Views(
+        train=samples(split.train),
+        test=samples(split.test),
+        validation=samples(split.validation) if len(split.validation) else None,
+        mean=mean,
+        deviation=deviation,
+        class_names=_class_names(class_names, classes, source),
+        note=note,
+    )
+
+
+def _recorded(present: ArrayLike | None, shape: tuple[int, ...], source: str) -> np.ndarray:
+    if present is None:
+        return np.ones(shape, bool)
+    if np.shape(present) != shape:
+        raise InputError(f"{source}: present has shape {np.shape(present)}; it must be (sample, receiver), {shape}.")
+    return datafile.as_mask(np.asarray(present), f"{source}: present")
+
+
+def _class_names(given: Any, classes: np.ndarray, source: str) -> tuple[str, ...]:
+    if given is None or classes.dtype.kind in "US":
+        return tuple(as_text(classes))
+    names = as_text(given)
+    if len(names) == len(classes):
+        return tuple(names)
+    if classes[0] >= 0 and classes[-1] < len(names):
+        return tuple(names[index] for index in classes)
+    raise InputError(f"{source}: class_names has {len(names)} names for {len(classes)} classes.")
+
+
+def as_text(values: Any) -> list[str]:
+    """The entries of an array of text, UTF-8 bytes or numbers, as strings."""
+    items = np.ravel(values).tolist()
+    return [item.decode(errors="replace") if isinstance(item, bytes) else str(item) for item in items]

@@ -1,0 +1,77 @@
+"""A config's encoder, server and loss, as pure functions of their parameters."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+PRECISIONS = {"float32": None, "bfloat16": jnp.bfloat16}  # None: compute in the parameters' own type
+
+
+def cross_entropy(logits: jax.Array, label: jax.Array) -> jax.Array:
+    """(..., sample, class) and (sample,) to (..., sample). A mask picks the label, as a gather's gradient is slow."""
+    return -jnp.where(label[:, None] == jnp.arange(logits.shape[-1]), jax.nn.log_softmax(logits), 0).sum(axis=-1)
+
+
+LOSSES = {"cross_entropy": cross_entropy}
+
+
+def weighted_mean(values: jax.Array, weights: jax.Array) -> jax.Array:
+    """For whole or boolean weights. With no weight at all it is 0, and so is its gradient."""
+    return (values * weights).sum() / jnp.maximum(weights.sum(), 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Networks:
+    """The architecture of a run. Parameters stay in float32; `dtype` is that of the arithmetic."""
+
+    encoder: nn.Module
+    server: nn.Module
+    loss: Callable[[jax.Array, jax.Array], jax.Array]
+    dtype: Any = None
+
+    def init(self, key: jax.Array, receivers: int, view_shape: tuple[int, ...]) -> tuple[Any, Any, jax.Array]:
+        """The variables of one encoder and of the server, and a blank z (receiver, 1, ...)."""
+        encoder_key, server_key = jax.random.split(key)
+        z, encoder = self.encoder.init_with_output(encoder_key, jnp.zeros((1, *view_shape)))
+        z = jnp.zeros((receivers, *z.shape))
+        return encoder, self.server.init(server_key, z, jnp.ones((receivers, 1), bool), jnp.arange(receivers)), z
+
+    def encode(self, params: Any, x: jax.Array) -> jax.Array:
+        """Eq 2: a view (sample, time, feature) to z (sample, ...)."""
+        return self._apply(self.encoder, params, x)
+
+    def encode_in_training(self, params: Any, x: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """z, and the sum of any losses (sample,) that the encoder sows into "losses". It may draw from "dropout"."""
+        z, sown = self._apply(self.encoder, params, x, rngs={"dropout": key}, mutable=["losses"])
+        return z, sum(jax.tree.leaves(sown), jnp.zeros(len(x)))
+
+    def fuse(self, params: Any, z: jax.Array, present: jax.Array, order: jax.Array) -> jax.Array:
+        """z (receiver, sample, ...) and `present` (receiver, sample) to logits (sample, class)."""
+        return self._apply(self.server, params, z, present, order)
+
+    def alone(self, params: Any, z: jax.Array, present: jax.Array) -> jax.Array:
+        """The logits from each receiver by itself, (receiver, sample, class)."""
+        if hasattr(self.server, "alone"):
+            return self._apply(self.server, params, z, present, method="alone")
+        return self.over_subsets(params, z, present, jnp.eye(len(z), dtype=bool))
+
+    @property
+    def pools_subsets(self) -> bool:
+        """Whether the server ignores order and scores many subsets at little cost."""
+        return hasattr(self.server, "over_subsets")
+
+    def over_subsets(self, params: Any, z: jax.Array, present: jax.Array, members: jax.Array) -> jax.Array:
+        """The logits (subset, sample, class) when each row of `members` (subset, receiver) arrives, in order."""
+        if self.pools_subsets:
+            return self._apply(self.server, params, z, present, members, method="over_subsets")
+        return jax.lax.map(lambda row: self.fuse(params, z, present & row[:, None], jnp.arange(len(z))), members)
+
+    def _apply(self, module: nn.Module, params: Any, x: jax.Array, *rest: Any, **options: Any) -> Any:
+        if self.dtype is None:
+            return module.apply({"params": params}, x, *rest, **options)
+        params, x = jax.tree.map(lambda leaf: leaf.astype(self.dtype), (params, x))
+        return jax.tree.map(lambda leaf: leaf.astype(float), module.apply({"params": params}, x, *rest, **options))

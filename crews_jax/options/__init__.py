@@ -1,0 +1,1 @@
+"""Additions to the paper's method. Each is off by default."""

@@ -1,0 +1,47 @@
+"""What a run carries from round to round, and what each round records."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from crews_jax.availability import Arrivals
+from crews_jax.batches import Batch
+from crews_jax.config import CrewsConfig
+from crews_jax.data.views import Views
+from crews_jax.methods import METHODS, networks_of
+from crews_jax.optimizers import Learner, new_learner
+from crews_jax.replay import Cache, Participation, Replay
+
+
+class State(NamedTuple):
+    encoders: Learner  # theta_k, with a leading axis of receivers
+    server: Learner  # phi
+    participation: Participation
+    cache: Cache | None  # None for a method without replay
+
+
+class Round(NamedTuple):
+    """Diagnostics of one round. The compiler drops whatever the caller does not use."""
+
+    arrivals: Arrivals
+    batch: Batch  # its `receivers` are S_t
+    replay: Replay | None  # w_t, p_t, R_t and lambda_t; None for a method without replay
+    nominal_loss: jax.Array  # Eq 7; 0 for an empty S_t
+    server_gradient: Any  # of Eq 15, with respect to phi
+    unaligned: Any  # the encoders' parameters after their step and before Eq 9
+
+
+def init(config: CrewsConfig, data: Views, key: jax.Array) -> State:
+    """The state before the first round. All encoders start from the same weights."""
+    encoder, server, z = networks_of(config, data).init(key, data.receivers, data.view_shape)
+    one_encoder = new_learner(config, encoder.get("params", {}))
+    encoders = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (data.receivers, *leaf.shape)), one_encoder)
+    never = jnp.zeros(data.receivers, jnp.int32)
+    cache = Cache(jnp.repeat(z, data.classes, axis=1), jnp.zeros((data.receivers, data.classes), bool))
+    return State(
+        encoders,
+        new_learner(config, server.get("params", {})),
+        Participation(never, never),
+        cache if METHODS[config.method].replays else None,
+    )

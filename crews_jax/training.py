@@ -1,0 +1,61 @@
+"""CREWS as the sweep engine sees it."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+
+from crews_jax.algorithm import train_round
+from crews_jax.checks import check
+from crews_jax.config import CrewsConfig
+from crews_jax.data.loading import load
+from crews_jax.data.views import Views
+from crews_jax.evaluation import accuracies
+from crews_jax.methods import METHODS
+from crews_jax.state import State, init
+from sweep_jax import Algorithm, Mean
+from sweep_jax.plan import evaluation_rounds
+
+
+def step(config: CrewsConfig, data: Views, state: State, key: jax.Array, t: jax.Array) -> tuple[State, dict[str, Any]]:
+    state, record = train_round(config, data, state, key, t)
+    train_loss = Mean(record.nominal_loss, record.batch.receivers.any())
+    return state, {"train_loss": train_loss, **(record.arrivals.metrics or {})}
+
+
+def model(state: State) -> dict[str, Any]:
+    return {"encoders": state.encoders.params, "server": state.server.params}
+
+
+def evaluate(config: CrewsConfig, data: Views, state: State, key: jax.Array) -> dict[str, jax.Array]:
+    return accuracies(config, data, model(state), key)
+
+
+def complete(config: CrewsConfig, data: Views) -> CrewsConfig:
+    if config.learning_rate is None:
+        return dataclasses.replace(config, learning_rate=METHODS[config.method].learning_rate)
+    return config
+
+
+def add_wall_time(config: CrewsConfig, data: Views, curves: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Turn the mean seconds of a round into the simulated seconds so far."""
+    rounds = np.diff(evaluation_rounds(config), prepend=0)
+    for name in [name for name in curves if name.endswith("round_seconds")]:
+        curves[name.replace("round_", "wall_")] = np.cumsum(rounds * curves.pop(name))
+    return curves
+
+
+CREWS = Algorithm(
+    name="crews-sweep",
+    config=CrewsConfig,
+    init=init,
+    step=step,
+    evaluate=evaluate,
+    load=load,
+    complete=complete,
+    check=check,
+    model=model,
+    finish=add_wall_time,
+    ceilings={"train_loss": 1e4},
+)
