@@ -1,0 +1,12 @@
+"""Coherence-aware federated learning over a fading downlink.
+
+The paper is "Coherence-Aware Distributed Learning under Heterogeneous Downlink Impairments". `algorithm.py` holds its
+round.
+"""
+
+from fl_jax.broadcast import Reception
+from fl_jax.config import FLConfig
+from fl_jax.data.dataset import make_dataset
+from fl_jax.training import ALGORITHM
+
+__all__ = ["ALGORITHM", "FLConfig", "Reception", "make_dataset"]

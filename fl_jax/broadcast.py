@@ -1,0 +1,48 @@
+"""What passes between the learning algorithm and any downlink."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+
+class Message(NamedTuple):
+    vector: jax.Array  # (d,)
+    turn: jax.Array  # moves a rotating mask on
+
+
+class Reception(NamedTuple):
+    """What one device heard. Each field has shape (d,)."""
+
+    value: jax.Array  # A_k (theta + e_k)
+    received: jax.Array  # the diagonal of A_k, bool
+    variance: jax.Array  # of each entry of A_k e_k, as the device knows it
+
+
+Listener = Callable[[jax.Array, jax.Array], Reception]  # (device, key)
+
+
+class Broadcast(NamedTuple):
+    """One round's transmission."""
+
+    devices: jax.Array  # (K,) the distinct devices that take part
+    hear: Listener
+    slots: ArrayLike = 0  # its airtime
+    overhead: ArrayLike = 0.0  # the realised lambda = M / T_K
+
+
+Downlink = Callable[[Message, jax.Array], Broadcast]  # (message, key)
+
+
+def perfect(vector: jax.Array) -> Listener:
+    """Every device hears every entry, with no noise."""
+    return lambda device, key: Reception(vector, jnp.ones(vector.shape, bool), jnp.zeros_like(vector))
+
+
+def with_noise(vector: jax.Array, variance: jax.Array, unit_noise: jax.Array) -> Reception:
+    """The vector plus noise of the given variance. An infinite variance marks an entry that was missed."""
+    received = variance < jnp.inf
+    variance = jnp.where(received, variance, 0)
+    return Reception(jnp.where(received, vector + jnp.sqrt(variance) * unit_noise, 0), received, variance)

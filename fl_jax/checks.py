@@ -1,0 +1,120 @@
+"""Completing a config from its data, and refusing what cannot run. All of it happens on the host."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+
+from fl_jax import scheduling
+from fl_jax.broadcast import Reception
+from fl_jax.classifier import classifier
+from fl_jax.config import MAX_BLOCK_SLOTS, FLConfig
+from fl_jax.data.dataset import Dataset
+from fl_jax.downlink import CHANNELS
+from fl_jax.power import check_link
+from fl_jax.schemes import SCHEMES
+from fl_jax.server import SERVER_OPTIMIZERS
+from fl_jax.symbols import symbol_count
+from sweep_jax import InputError
+
+DEFAULT_CLIENTS = 50
+DEFAULT_STEPS = 5
+MAX_PARAMETERS = 500_000_000
+MAX_ROUND_SLOTS = 2**30
+
+
+def complete(config: FLConfig, data: Dataset) -> FLConfig:
+    """Fill in the settings that were left at None."""
+    if not isinstance(data, Dataset):
+        raise InputError(f"data must come from fl_jax.make_dataset(x, label), not be a {type(data).__name__}.")
+    partition = config.partition or ("iid" if data.client is None else "given")
+    is_image = len(data.sample_shape) in (2, 3) and min(data.sample_shape[:2]) >= 16
+    defaults: dict[str, Any] = {
+        "model": "cnn" if is_image else "mlp",
+        "partition": partition,
+        "clients": data.clients if partition == "given" and data.clients else DEFAULT_CLIENTS,
+        "local_steps": DEFAULT_STEPS if config.local_epochs is None else None,
+        "server_learning_rate": SERVER_OPTIMIZERS[config.server_optimizer].default_rate,
+    }
+    chosen = {name: value for name, value in defaults.items() if getattr(config, name) is None}
+    return dataclasses.replace(config, **chosen, pilot_gain=CHANNELS[config.channel].pilot_gain or config.pilot_gain)
+
+
+def check(config: FLConfig, data: Dataset) -> None:
+    """Raise `InputError` for a completed config that cannot run."""
+    if config.local_steps is not None and config.local_epochs is not None:
+        raise InputError("--local_steps and --local_epochs exclude each other; give one of them.")
+    _check_devices(config, data)
+    parameters = _check_model(config, data)
+    if not isinstance(config.fill, str):
+        _check_fill(config.fill, parameters)
+    check_downlink(config, parameters)
+
+
+def _check_devices(config: FLConfig, data: Dataset) -> None:
+    population, samples = scheduling.population(config), len(data.train.label)
+    if population.pool < population.places:
+        raise InputError(
+            f"--dynamic_pool={population.pool} cannot fill the {population.places} places that "
+            f"--clients={config.clients} and --dynamic_fraction={config.dynamic_fraction} leave for dynamic devices."
+        )
+    flags = f"--clients={config.clients}" + (f" with --dynamic_pool={population.pool}" if config.dynamic_pool else "")
+    if population.devices > samples:
+        raise InputError(f"{flags}: {population.devices:,} devices are more than the {samples:,} training samples.")
+    if config.partition == "shards" and population.devices * config.shards_per_client > samples:
+        raise InputError(
+            f"--shards_per_client={config.shards_per_client} and {flags} need more shards than the {samples:,} "
+            "training samples."
+        )
+    if config.partition == "given" and data.client is None:
+        raise InputError("--partition=given needs data with an array named client.")
+    if config.partition == "given" and population.devices != data.clients:
+        raise InputError(
+            f"{flags} makes {population.devices:,} devices, but the data's array client names {data.clients:,} in the "
+            "training set. Match them, or divide the data anew with --partition=iid."
+        )
+
+
+def _check_model(config: FLConfig, data: Dataset) -> int:
+    if config.model in ("cnn", "resnet18") and len(data.sample_shape) not in (2, 3):
+        raise InputError(
+            f"--model={config.model} needs images, (height, width) or (height, width, channel), but the samples have "
+            f"shape {data.sample_shape}. Use --model=mlp."
+        )
+    if not isinstance(config.model, str) and (isinstance(config.model, type) or not hasattr(config.model, "apply")):
+        raise InputError(f"--model={config.model}: must be a name or an instance of a flax.linen.Module.")
+    parameters = classifier(config, data).size
+    if parameters > MAX_PARAMETERS:
+        raise InputError(f"--model and --width give {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}.")
+    return parameters
+
+
+def _check_fill(fill: Any, parameters: int) -> None:
+    vector: Any = jax.ShapeDtypeStruct((parameters,), np.float32)
+    start = (
+        jax.eval_shape(fill, Reception(vector, vector.update(dtype=bool), vector), vector) if callable(fill) else None
+    )
+    if getattr(start, "shape", None) != vector.shape:
+        raise InputError("--fill must be a name, or a function (heard, previous) that gives a vector like previous.")
+
+
+def check_downlink(config: FLConfig, parameters: int) -> None:
+    """Refuse a downlink that cannot carry `parameters` numbers with some pilot period that can be scheduled."""
+    population, antennas = scheduling.population(config), config.antennas
+    if SCHEMES[config.scheme].noiseless or not population.places:
+        return
+    if config.coherence_slots:
+        periods = set(scheduling.spread(config.coherence_slots, population.pool).tolist())
+        flags = {period: f"--coherence_slots={period}" for period in periods}
+    elif config.pilot_overhead > 0:
+        flag = f"--pilot_overhead={config.pilot_overhead}"
+        if antennas > config.pilot_overhead * MAX_BLOCK_SLOTS:
+            raise InputError(f"{flag} needs blocks of more than {MAX_BLOCK_SLOTS:,} slots, the limit. Use 0 for none.")
+        flags = {int(scheduling.block_slots(antennas, np.float32(config.pilot_overhead))): flag}
+    else:
+        return
+    for period, flag in sorted(flags.items()):
+        check_link(antennas, period, config.snr_db, config.allocation, flag)
+        if SCHEMES[config.scheme].defers and symbol_count(parameters) * period > MAX_ROUND_SLOTS * (period - antennas):
+            raise InputError(f"{flag} makes a round longer than {MAX_ROUND_SLOTS:,} slots, the limit.")

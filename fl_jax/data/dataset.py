@@ -1,0 +1,128 @@
+"""Labelled samples: checked, split and standardised."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sweep_jax import InputError, datafile
+
+
+class Samples(NamedTuple):
+    x: Any  # (samples, ...) bytes, or standardised float32
+    label: Any  # (samples,) int32
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """Bytes stay bytes, at a quarter of the memory, and are standardised a batch at a time."""
+
+    train: Samples
+    validation: Samples | None
+    test: Samples
+    client: Any  # (training samples,) int32, or None
+    mean: Any
+    deviation: Any
+    classes: int = dataclasses.field(metadata={"static": True})
+    clients: int = dataclasses.field(metadata={"static": True})  # that `client` names, or 0
+    note: str = dataclasses.field(default="", metadata={"static": True})
+
+    @property
+    def sample_shape(self) -> tuple[int, ...]:
+        return self.train.x.shape[1:]
+
+    def batch(self, samples: Samples, index: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Standardised samples (batch, ...) and their labels (batch,)."""
+        x = jnp.asarray(samples.x)[index].astype(jnp.float32)
+        return (x - self.mean) * (1 / self.deviation), jnp.asarray(samples.label)[index]
+
+
+def make_dataset(
+    x: ArrayLike,
+    label: ArrayLike,
+    test: ArrayLike | None = None,
+    client: ArrayLike | None = None,
+    *,
+    test_fraction: float = 0.2,
+    validation_fraction: float = 0.0,
+    split_seed: int = 0,
+    note: str = "",
+    source: str = "data",
+) -> Dataset:
+    """Prepare arrays for `sweep(..., data=...)`.
+
+    Args:
+        x: Vectors (samples, features), or images (samples, height, width) with channels last, first or absent. Vectors
+            are standardised by feature and images by channel, with the training set's mean and deviation.
+        label: (samples,) class numbers or names, or one-hot rows.
+        test: (samples,) true for test samples. Without it, `test_fraction` of each class is drawn.
+        client: (samples,) the number or name of the device that holds each sample.
+        test_fraction, validation_fraction, split_seed: As the flags of those names.
+        note: A label such as "synthetic", which every report shows.
+        source: Names the data in messages.
+    """
+    for name, share in {"test_fraction": test_fraction, "validation_fraction": validation_fraction}.items():
+        if not 0 <= share < 1:
+            raise InputError(f"--{name}={share}: must be at least 0 and below 1.")
+    x = _as_samples(np.asarray(x), source)
+    label, classes = datafile.encode_labels(np.asarray(label), len(x), f"{source}: label")
+    mask = None if test is None else np.asarray(test)
+    split = datafile.split_samples(label, mask, test_fraction, validation_fraction, split_seed, source)
+
+    train_x = x[split.train]
+    mean, deviation = _scale(train_x)
+    if not (np.isfinite(mean).all() and np.isfinite(deviation).all()):
+        raise InputError(f"{source}: x has values too large to standardise.")
+
+    def samples(rows: np.ndarray, index: np.ndarray) -> Samples:
+        return Samples(rows if x.dtype == np.uint8 else ((rows - mean) / deviation).astype(np.float32), label[index])
+
+    owner = None if client is None else _owners(np.asarray(client), len(x), split.train, f"{source}: client")
+    pending = (mean, deviation) if x.dtype == np.uint8 else (0, 1)
+    return Dataset(
+        samples(train_x, split.train),
+        samples(x[split.validation], split.validation) if len(split.validation) else None,
+        samples(x[split.test], split.test),
+        owner,
+        np.asarray(pending[0], np.float32),
+        np.asarray(pending[1], np.float32),
+        len(classes),
+        0 if owner is None else int(owner.max()) + 1,
+        note,
+    )
+
+
+def _as_samples(x: np.ndarray, source: str) -> np.ndarray:
+    if x.ndim == 0 or x.size == 0:
+        raise InputError(f"{source}: x has shape {x.shape}; it needs a row for each sample.")
+    if x.dtype != np.uint8:
+        datafile.require_finite(x, f"{source}: x")
+    if x.ndim == 4 and x.shape[1] <= 4 < x.shape[3]:  # channels first, as PyTorch has them
+        return np.moveaxis(x, 1, 3)
+    return x[:, None] if x.ndim == 1 else x
+
+
+def _scale(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and deviation of each feature or channel, which is the last axis; of everything for plain images."""
+    columns = x.reshape(-1, 1 if x.ndim == 3 else x.shape[-1])
+    if x.dtype != np.uint8 or columns.shape[1] > 4:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return datafile.feature_scale(columns, axis=0)
+    # From histograms, with no float64 copy of the images.
+    pieces = np.array_split(columns, len(columns) // 2**16 + 1)
+    counts = np.sum([[np.bincount(column, minlength=256) for column in piece.T] for piece in pieces], axis=0)
+    mean = counts @ np.arange(256) / len(columns)
+    deviation = np.sqrt((counts * (np.arange(256) - mean[:, None]) ** 2).sum(1) / len(columns))
+    return mean, np.where(deviation > 0, deviation, 1)
+
+
+def _owners(client: np.ndarray, samples: int, train: np.ndarray, what: str) -> np.ndarray:
+    """Number the training samples' devices from 0, in sorted order. Test samples may carry any value."""
+    client = datafile.per_sample(client, samples, what)[train]
+    if client.dtype.kind not in "US":
+        datafile.require_finite(client, what)
+    return np.unique(client, return_inverse=True)[1].astype(np.int32)

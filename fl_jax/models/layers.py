@@ -1,0 +1,33 @@
+"""Layers whose weights and biases start uniform in +-1/sqrt(fan in), as PyTorch's do."""
+
+import math
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+
+def uniform(fan_in: int) -> Callable[..., jax.Array]:
+    def init(key: jax.Array, shape: tuple[int, ...], dtype: jnp.dtype = jnp.float32) -> jax.Array:
+        # Drawn flat, as a draw in four dimensions takes far longer to compile.
+        return jax.random.uniform(key, (math.prod(shape),), dtype, -(fan_in**-0.5), fan_in**-0.5).reshape(shape)
+
+    return init
+
+
+def dense(x: jax.Array, features: int, name: str) -> jax.Array:
+    """(batch, inputs) -> (batch, features), inside a compact module."""
+    return nn.Dense(features, kernel_init=uniform(x.shape[-1]), bias_init=uniform(x.shape[-1]), name=name)(x)
+
+
+def with_channels(images: jax.Array) -> jax.Array:
+    """(batch, height, width, channel), from that or (batch, height, width)."""
+    return images.reshape(*images.shape[:3], -1)
+
+
+def convolve(images: jax.Array, kernel: jax.Array, stride: int = 1, padding: int = 0) -> jax.Array:
+    """XLA's own convolution, which suits an accelerator. `kernel` is (height, width, in, out)."""
+    return jax.lax.conv_general_dilated(
+        images, kernel, (stride, stride), [(padding, padding)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )

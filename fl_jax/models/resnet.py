@@ -1,0 +1,70 @@
+"""ResNet-18 in its CIFAR form (a 3x3 stem and no pool), with GroupNorm, as batch statistics are not broadcast."""
+
+import math
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from fl_jax.models.layers import convolve, dense, uniform, with_channels
+
+GROUPS = 2
+
+
+def patch_convolve(images: jax.Array, kernel: jax.Array, stride: int, padding: int) -> jax.Array:
+    """`convolve` as shifted slices and one matrix product. On a CPU, XLA's own is slow inside a loop."""
+    size, (height, width) = len(kernel), images.shape[1:3]
+    padded = jnp.pad(images, ((0, 0), (padding, padding), (padding, padding), (0, 0)))
+    shifts = [(i, j) for i in range(size) for j in range(size)]
+    ends = [(len(images), i + height, j + width, images.shape[-1]) for i, j in shifts]
+    slices = [
+        jax.lax.slice(padded, (0, i, j, 0), end, (1, stride, stride, 1))
+        for (i, j), end in zip(shifts, ends, strict=True)
+    ]
+    patches = jnp.concatenate(slices, axis=-1)
+    return (patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, kernel.shape[-1])).reshape(
+        *patches.shape[:3], -1
+    )
+
+
+class ConvNorm(nn.Module):
+    features: int
+    size: int
+    stride: int
+    wide: bool
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        shape = (self.size, self.size, x.shape[-1], self.features)
+        kernel = self.param("kernel", uniform(math.prod(shape[:3])), shape)
+        x = (convolve if self.wide else patch_convolve)(x, kernel, self.stride, self.size // 2)
+        return nn.GroupNorm(math.gcd(GROUPS, self.features), epsilon=1e-5, name="norm")(x)
+
+
+class Block(nn.Module):
+    features: int
+    stride: int
+    wide: bool
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        y = nn.relu(ConvNorm(self.features, 3, self.stride, self.wide, name="first")(x))
+        y = ConvNorm(self.features, 3, 1, self.wide, name="second")(y)
+        if self.stride > 1:
+            x = ConvNorm(self.features, 1, self.stride, self.wide, name="shortcut")(x)
+        return nn.relu(x + y)
+
+
+class ResNet18(nn.Module):
+    """At width 64 and ten classes it has 11,173,962 parameters."""
+
+    classes: int
+    width: int = 64
+    wide: bool = False
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        x = nn.relu(ConvNorm(self.width, 3, 1, self.wide, name="stem")(with_channels(x)))
+        for index, stride in enumerate((1, 1, 2, 1, 2, 1, 2, 1)):
+            x = Block(self.width << (index // 2), stride, self.wide, name=f"block{index}")(x)
+        return dense(x.mean((1, 2)), self.classes, "output")

@@ -1,0 +1,77 @@
+"""Who takes part in a round, and the pilot period that they need (Section III).
+
+Devices are numbered with the static ones first, then the pool of dynamic ones.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+if TYPE_CHECKING:
+    from fl_jax.config import FLConfig
+
+
+class Population(NamedTuple):
+    static: int  # K', all of which take part in every round
+    places: int  # K - K', the places for dynamic devices
+    pool: int  # the dynamic devices that compete for them
+
+    @property
+    def devices(self) -> int:
+        return self.static + self.pool
+
+
+class Schedule(NamedTuple):
+    devices: jax.Array  # (K,) the round's devices
+    period: jax.Array  # T_K, the shortest coherence time among them; 0 if none needs pilots
+    offset: jax.Array  # the slots of that device's block that have passed when the broadcast begins
+    coherence: jax.Array  # (all devices,) T_k; 0 for a channel that holds through the round
+    offsets: jax.Array  # (all devices,)
+
+
+def population(config: FLConfig) -> Population:
+    assert config.clients is not None, "the config has not been completed"
+    places = math.floor(config.clients * config.dynamic_fraction + 0.5)
+    return Population(config.clients - places, places, places if config.dynamic_pool is None else config.dynamic_pool)
+
+
+def block_slots(antennas: int, overhead: Any) -> Any:
+    """T_K = M / lambda to the nearest slot, or 0 for lambda = 0. Takes a NumPy or a traced float32."""
+    # The nudge rounds a half such as 1 / 0.4 up, whichever way float32 has rounded lambda.
+    return (overhead > 0) * (antennas / (overhead + (overhead == 0)) * (1 + 2e-7) + 0.5).astype("int32")
+
+
+def spread(values: tuple[int, ...], count: int) -> np.ndarray:
+    """One value for each of `count` devices, evenly spaced along the list from its first entry to its last."""
+    return np.array(values, np.int32)[np.floor(np.linspace(0, len(values) - 1, count) + 0.5).astype(int)]
+
+
+# Each gives the pool's priorities, (pool,), from its coherence times.
+SCHEDULERS: dict[str, Callable[[jax.Array, jax.Array], jax.Array]] = {
+    "random": lambda coherence, key: jax.random.uniform(key, coherence.shape),
+    "longest": lambda coherence, key: coherence,
+}
+
+
+def schedule(config: FLConfig, key: jax.Array) -> Schedule:
+    """Take every static device, and fill the other places from the dynamic pool."""
+    static, places, pool = population(config)
+    if config.coherence_slots:
+        coherence = jnp.asarray(spread(config.coherence_slots, pool))
+    else:
+        coherence = jnp.full(pool, block_slots(config.antennas, jnp.float32(config.pilot_overhead)))
+    offsets = spread(config.coherence_offsets or (0,), pool) % jnp.maximum(coherence, 1)
+
+    chosen = jnp.arange(places)
+    if pool > places:
+        chosen = jnp.sort(jax.lax.top_k(SCHEDULERS[config.scheduler](coherence, key), places)[1])
+    devices = jnp.concatenate([jnp.arange(static), static + chosen])
+    fastest = static + chosen[jnp.argmin(coherence[chosen])] if places else 0
+    coherence, offsets = jnp.pad(coherence, (static, 0)), jnp.pad(offsets, (static, 0))
+    return Schedule(devices, coherence[fastest], offsets[fastest], coherence, offsets)

@@ -1,0 +1,52 @@
+"""What a round carries forward, and the diagnostics that it leaves."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from fl_jax import server
+from fl_jax.broadcast import Reception
+from fl_jax.config import FLConfig
+from fl_jax.filling import devices_that_remember
+from fl_jax.fleet import Memory, initial_memory
+from fl_jax.sending import SENDERS
+
+
+class State(NamedTuple):
+    theta: jax.Array  # (d,) the global model
+    previous: jax.Array  # (d,) theta(t-1), and theta(0) at first
+    moments: Any  # of the server's optimiser
+    memory: Memory
+
+
+def initial_state(config: FLConfig, theta: jax.Array, devices: int, devices_that_miss: int) -> State:
+    """Start from theta(0), (d,). Only the last `devices_that_miss` of the devices ever miss an entry."""
+    local_rows = devices_that_remember(config.fill, devices, devices_that_miss)
+    memory = initial_memory(theta, local_rows, devices if SENDERS[config.send].keeps_copy else 0)
+    return State(theta, theta, server.optimizer(config).init(theta), memory)
+
+
+class DeviceRecord(NamedTuple):
+    """One device's round. start - theta = noise + fill_error."""
+
+    received: jax.Array  # (d,) the diagonal of A_k
+    noise: jax.Array  # (d,) A_k (start - theta), which is A_k e_k under the paper's fills
+    fill_error: jax.Array  # (d,) (I - A_k) (start - theta)
+    start: jax.Array  # (d,) theta_{k,1}
+    loss: jax.Array  # the mean minibatch loss of its steps
+    drift: jax.Array  # the mean of ||theta_{k,i} - theta||^2 over i = 1..tau
+
+    @classmethod
+    def of(cls, theta: jax.Array, heard: Reception, start: jax.Array, loss: jax.Array, drift: jax.Array) -> Any:
+        noise, fill_error = jnp.where(heard.received, start - theta, 0), jnp.where(heard.received, 0, start - theta)
+        return cls(heard.received, noise, fill_error, start, loss, drift)
+
+
+class RoundRecord(NamedTuple):
+    devices: jax.Array  # (K,)
+    weights: jax.Array  # (K,) B_k / B
+    slots: ArrayLike
+    overhead: ArrayLike
+    each: DeviceRecord  # with a leading axis of K
