@@ -19,12 +19,8 @@ def write_report(results: xr.Dataset, folder: Path) -> None:
     write_page(folder, results.attrs["command"], standard_sections(results), results.attrs["note"])
 
 
-def lower_is_better(metric: str) -> bool:
-    return "accuracy" not in metric
-
-
-def standard_sections(results: xr.Dataset, against: str = "round") -> list[Section]:
-    """`against` is the x-axis of the curves: "round", or a metric such as "slots"."""
+def standard_sections(results: xr.Dataset, against: str = "round", also: str | None = None) -> list[Section]:
+    """`against` is the x-axis of the curves: "round", or a metric such as "slots". `also` is one more curve to draw."""
     table, axes = summary.distinct_runs(results)
     diverged = table[table["status"] != "ok"]
     counts = f"{len(table):,} runs, of which {len(diverged):,} diverged."
@@ -32,9 +28,10 @@ def standard_sections(results: xr.Dataset, against: str = "round") -> list[Secti
     sections = [Section("final", "Final metrics", f"{counts} {method}", summary.readable(summary.summarise(results)))]
 
     names = summary.curve_names(results)
-    learning = [name for name in names if "accuracy" in name or "loss" in name] or names
+    learning = [name for name in names if "accuracy" in name or "loss" in name or name == also] or names
+    ranked_by = "validation_accuracy" if "validation_accuracy" in names else names[0]
     for metric in learning if len(diverged) < len(table) else ():
-        sections.append(Section(metric, metric, figure=curves_figure(results, metric, against, ranked_by=names[0])))
+        sections.append(Section(metric, metric, figure=curves_figure(results, metric, against, ranked_by)))
     if len(diverged):
         listed = summary.readable(diverged[[*axes, "seed", "run_id"]])
         sections.append(Section("diverged", "Diverged runs", "They are left out of every mean.", listed))
@@ -57,7 +54,7 @@ def curves_figure(results: xr.Dataset, metric: str, against: str, ranked_by: str
     x = np.broadcast_to(results[against].values, values.shape)
     crowded = len(settings) > MAX_NAMED_CURVES
     if crowded:
-        sign = 1 if lower_is_better(ranked_by) else -1
+        sign = 1 if summary.lower_is_better(ranked_by) else -1
         settings.sort(key=lambda item: np.nan_to_num(sign * item[1][ranked_by].mean(), nan=np.inf))
 
     figure, panel = new_figure(size=(10.0, 4.4))

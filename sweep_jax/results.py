@@ -1,5 +1,6 @@
 """Finished runs as an xarray Dataset, and reading a result folder back."""
 
+import json
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -67,11 +68,19 @@ def load_results(*folders: str | Path) -> "xr.Dataset":
     rows: dict[str, Any] = {}
     records: dict[str, Any] = {}
     commands = {}
+    fingerprints: dict[str, str] = {}
+    data_settings: dict[str, Any] = {}
     for folder in map(ResultFolder, folders):
         manifest = folder.manifest()
         commands[manifest["command"]] = folder.path
         records |= folder.records([row["run_id"] for row in manifest["runs"]])
+        for name, fingerprint in manifest["data"].items():
+            if fingerprints.setdefault(name, fingerprint) != fingerprint:
+                raise InputError(f"{folder.path} and an earlier folder hold runs on different data, both named {name}.")
         for row in manifest["runs"]:
+            # One data set under two paths is one setting, so that its seeds are averaged together.
+            named = {name: row["settings"][name] for name in json.loads(next(iter(manifest["data"])))}
+            row["settings"] |= data_settings.setdefault(row["data"], named)
             rows.setdefault(repr([row["run_id"], row["settings"]]), row)
     if len(commands) != 1:
         found = ", ".join(f"{path} is of {command}" for command, path in commands.items())

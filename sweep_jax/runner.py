@@ -68,8 +68,7 @@ def sweep(
     Raises:
         InputError: A setting, file or folder cannot be used. Nothing has been trained or overwritten.
     """
-    if chunk_size is not None and chunk_size < 1:
-        raise InputError(f"--chunk_size={chunk_size}: must be at least 1.")
+    check_chunk_size(chunk_size)
     if not checkpoint_seconds >= 0:
         raise InputError(f"--checkpoint_seconds={checkpoint_seconds}: must be at least 0.")
     if out is None and jax.process_count() > 1:
@@ -100,6 +99,11 @@ def sweep(
             checkpoint.discard_finished(folder.in_flight, folder.is_finished)
             _write_report(algorithm, folder)
     return results.assemble(algorithm.name, [run.row() for run in runs], folder.records([run.id for run in runs]))
+
+
+def check_chunk_size(chunk_size: int | None) -> None:
+    if chunk_size is not None and chunk_size < 1:
+        raise InputError(f"--chunk_size={chunk_size}: must be at least 1.")
 
 
 def memory_budget(memory_gib: float | None) -> int:

@@ -25,6 +25,10 @@ def mean_interval(values: ArrayLike, axis: int = 0) -> tuple[np.ndarray, np.ndar
     return array.mean(axis), stdtrit(count - 1, 0.975) * array.std(axis, ddof=1) / np.sqrt(count)
 
 
+def lower_is_better(metric: str) -> bool:
+    return "accuracy" not in metric
+
+
 def curve_names(results: xr.Dataset) -> list[str]:
     """The metrics that have curves, with accuracies first."""
     names = [str(name) for name, variable in results.data_vars.items() if "round" in variable.dims]

@@ -18,3 +18,12 @@ def shared_data():
 def reference():
     """Values of both papers' formulas, computed without this code."""
     return json.loads((Path(__file__).parent / "reference_values.json").read_text())
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """The commands that tests start keep their compiled programs out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
+        patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+        yield

@@ -1,7 +1,7 @@
 """A config class as absl flags, each of which takes a comma list."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from absl import flags
@@ -17,7 +17,7 @@ def define_settings(config_type: type, flag_values: flags.FlagValues = flags.FLA
     """Define a flag for each setting. After parsing, the returned function gives the values of those that were set."""
     settings = settings_of(config_type)
     for field in settings.values():
-        flag = flags.Flag(
+        flag: flags.Flag = flags.Flag(
             flags.ArgumentParser(),
             flags.ArgumentSerializer(),
             field.name,
@@ -30,7 +30,7 @@ def define_settings(config_type: type, flag_values: flags.FlagValues = flags.FLA
     def read_axes() -> dict[str, list]:
         given = [name for name in settings if flag_values[name].present]
         given.sort(key=lambda name: name == "seed")  # the seeds of one setting stand together
-        return {name: parse_axis(settings[name], flag_values[name].value) for name in given}
+        return {name: parse_axis(settings[name], str(flag_values[name].value)) for name in given}
 
     return read_axes
 
@@ -40,6 +40,12 @@ def flag_text(value: Any) -> str:
     if isinstance(value, tuple):
         return ":".join(map(flag_text, value))
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def axes_as_flags(axes: Mapping[str, Any]) -> list[str]:
+    """The flags that give these axes. An axis is a list, a range or one value."""
+    listed = {name: axis if isinstance(axis, list | range) else [axis] for name, axis in axes.items()}
+    return [f"--{name}={','.join(map(flag_text, axis))}" for name, axis in listed.items()]
 
 
 def parse_axis(field: Setting, text: str) -> list[Any]:

@@ -57,6 +57,9 @@ def run_program(main: Callable[..., object], doc: str | None, takes_arguments: b
 
 def _fail(message: str, status: int) -> NoReturn:
     print(f"error: {message}", file=sys.stderr)
+    if jax.distributed.is_initialized():  # an orderly exit would wait for hosts that are waiting for this one
+        sys.stderr.flush()
+        os._exit(status)
     sys.exit(status)
 
 

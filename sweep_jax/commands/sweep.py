@@ -9,12 +9,15 @@ from absl import flags
 
 from sweep_jax import hosts, runner
 from sweep_jax.algorithm import Algorithm
-from sweep_jax.commands import terminal
-from sweep_jax.commands.flags import define_settings, flag_text
+from sweep_jax.commands import cluster, search, terminal
+from sweep_jax.commands.flags import axes_as_flags, define_settings
 from sweep_jax.commands.program import run_program
+from sweep_jax.devices import format_bytes
+from sweep_jax.errors import InputError
 from sweep_jax.folder import default_path
 from sweep_jax.grids import grid
-from sweep_jax.settings import ignored_settings
+from sweep_jax.preview import Preview, preview
+from sweep_jax.settings import ignored_settings, settings_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -22,19 +25,12 @@ if TYPE_CHECKING:
 FLAGS = flags.FLAGS
 
 
-def print_summary(results: "xr.Dataset") -> None:
-    from sweep_jax import summary
-
-    table = summary.readable(summary.summarise(results))
-    terminal.print_table(table, "Final metrics: the mean over seeds ± its 95% interval")
-
-
 def sweep_command(
     algorithm: Algorithm,
     doc: str | None,
     example: Mapping[str, Any] | None = None,
     check_flags: Callable[[Mapping[str, list]], None] | None = None,
-    show: Callable[["xr.Dataset"], None] = print_summary,
+    show: Callable[["xr.Dataset"], None] = terminal.print_summary,
     make_configs: Callable[[Mapping[str, Any]], Sequence[Any]] | None = None,
 ) -> NoReturn:
     """Define the flags, run the sweep that they describe, and exit.
@@ -44,38 +40,41 @@ def sweep_command(
         doc: The top of `--help`.
         example: The axes to sweep when no setting is given.
         check_flags: Sees the axes that were given, and may refuse a combination of flags.
-        show: Prints the results.
+        show: Prints the results, with their data's note.
         make_configs: Turns the axes into runs, if not as a grid over the default config.
     """
     read_axes = define_settings(algorithm.config)
     _define_flags()
+    cluster.define_flags()
+    if can_search := "validation_fraction" in settings_of(algorithm.config) and not make_configs:
+        search.define_flags()
 
     def main() -> None:
         axes: Mapping[str, Any] = read_axes()
         if check_flags:
             check_flags(axes)
+        cluster.join()
+        out = Path(FLAGS.out) if FLAGS.out else default_path(algorithm.name)
+        if can_search and FLAGS.search:
+            if FLAGS.dry_run:
+                raise InputError("--dry_run cannot show a --search, whose trials depend on earlier results.")
+            search.run_search(algorithm, axes, out, lambda algorithm, configs: _run(algorithm, configs, out))
+            return
         if not axes and example:
             axes = example
-            print(f"No setting was given, so this runs an example: {' '.join(_as_flags(algorithm, axes))}")
+            print(f"No setting was given, so this runs an example: {' '.join(axes_as_flags(axes))}")
         configs = make_configs(axes) if make_configs else grid(algorithm.config(), **axes)
-        for name in set(axes).intersection(*map(ignored_settings, configs)):
+        for name in sorted(set(axes).intersection(*map(ignored_settings, configs))):
             print(f"note: --{name} has no effect with the other settings of this sweep.", file=sys.stderr)
-        out = Path(FLAGS.out) if FLAGS.out else default_path(algorithm.name)
-        with terminal.progress_bar() as progress:
-            results = runner.sweep(
-                algorithm,
-                configs,
-                out=out,
-                chunk_size=FLAGS.chunk_size,
-                memory_gib=FLAGS.memory_gib,
-                checkpoint_seconds=FLAGS.checkpoint_seconds,
-                progress=progress,
-                flags=FLAGS.read_flags_from_files(sys.argv[1:]),
-            )
+        if FLAGS.dry_run:
+            with terminal.progress_bar() as progress:
+                sizes = {"chunk_size": FLAGS.chunk_size, "memory_gib": FLAGS.memory_gib}
+                plan = preview(algorithm, configs, out=out, progress=progress, **sizes)
+            _print_preview(plan)
+            return
+        results = _run(algorithm, configs, out)
         if hosts.is_first():
             show(results)
-            if results.attrs["note"]:
-                print(f"Data: {results.attrs['note']}")
             print(f"Report: {out / 'report.html'}")
 
     run_program(main, f"{doc}\n{_GRID_HELP}")
@@ -85,9 +84,32 @@ _GRID_HELP = """A comma list makes a setting an axis of the grid: --seed=0,1,2 o
 Each value of a [static] setting is compiled apart; the others are swept with no new compile."""
 
 
-def _as_flags(algorithm: Algorithm, axes: Mapping[str, Any]) -> list[str]:
-    configs = grid(algorithm.config(), **axes)
-    return [f"--{name}={','.join(dict.fromkeys(flag_text(getattr(c, name)) for c in configs))}" for name in axes]
+def _run(algorithm: Algorithm, configs: Sequence[Any], out: Path) -> "xr.Dataset":
+    with terminal.progress_bar() as progress:
+        return runner.sweep(
+            algorithm,
+            configs,
+            out=out,
+            chunk_size=FLAGS.chunk_size,
+            memory_gib=FLAGS.memory_gib,
+            checkpoint_seconds=FLAGS.checkpoint_seconds,
+            progress=progress,
+            flags=FLAGS.read_flags_from_files(sys.argv[1:]),
+        )
+
+
+def _print_preview(plan: Preview) -> None:
+    import pandas as pd
+
+    print(f"Runs: {plan.runs:,} in the grid, {plan.distinct:,} distinct, {plan.pending:,} still to train.")
+    if plan.groups:
+        table = pd.DataFrame(plan.groups)
+        table["chunk_memory"] = table.pop("chunk_bytes").map(format_bytes)
+        terminal.print_table(table, f"Compile groups: {len(table):,}")
+        print(
+            f"Expected memory: {format_bytes(plan.peak_bytes)} of a budget of {format_bytes(plan.budget)}, with "
+            f"{format_bytes(plan.data_bytes)} of data and {plan.workers} chunks at a time."
+        )
 
 
 def _define_flags() -> None:
@@ -95,3 +117,4 @@ def _define_flags() -> None:
     flags.DEFINE_integer("chunk_size", None, "The most runs in one compiled call; by default chosen for the device.")
     flags.DEFINE_float("memory_gib", None, "Memory for data and runs, in GiB; by default most of what is free.")
     flags.DEFINE_float("checkpoint_seconds", runner.CHECKPOINT_SECONDS, "The least time between checkpoints.")
+    flags.DEFINE_bool("dry_run", False, "Print the runs, compile groups and expected memory, without training.")

@@ -14,6 +14,7 @@ from rich.text import Text
 
 if TYPE_CHECKING:
     import pandas as pd
+    import xarray as xr
 
 MAX_TABLE_ROWS = 60
 _LOG_SECONDS = 15.0
@@ -59,3 +60,11 @@ def print_table(table: "pd.DataFrame", title: str = "") -> None:
     Console(width=10_000).print(shown)
     if len(table) > MAX_TABLE_ROWS:
         print(f"... and {len(table) - MAX_TABLE_ROWS:,} more rows.")
+
+
+def print_summary(results: "xr.Dataset") -> None:
+    from sweep_jax import summary
+
+    print_table(summary.readable(summary.summarise(results)), "Final metrics: the mean over seeds ± its 95% interval")
+    if results.attrs["note"]:
+        print(f"Data: {results.attrs['note']}")

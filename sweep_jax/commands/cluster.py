@@ -1,0 +1,58 @@
+"""Flags that join the hosts of a job through `jax.distributed`."""
+
+import os
+import re
+from typing import Any
+
+import jax
+from absl import flags
+
+from sweep_jax.errors import InputError
+
+FLAGS = flags.FLAGS
+
+
+def define_flags() -> None:
+    flags.DEFINE_enum("cluster", None, ["slurm", "tpu"], "Share the sweep among the hosts of a slurm job or a tpu pod.")
+    flags.DEFINE_string("coordinator", None, "Without --cluster: ADDRESS:PORT of host 0, which listens there only.")
+    flags.DEFINE_integer("hosts", None, "With --coordinator: the number of hosts.", lower_bound=1)
+    flags.DEFINE_integer("host_id", None, "With --coordinator: this host's number, from 0.", lower_bound=0)
+
+
+def join() -> None:
+    """Connect to the other hosts, if the flags name any. It must come before JAX first uses a device."""
+    options = _options()
+    if options is None:
+        return
+    if not FLAGS.out:
+        raise InputError("--out is needed on several hosts: name a folder that all of them can write.")
+    jax.config.update("jax_cpu_collectives_implementation", None)  # runs are independent, so open no more ports
+    jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM from our own handler
+    try:
+        jax.distributed.initialize(**options)
+    except (ValueError, RuntimeError) as error:
+        flag = f"--cluster={FLAGS.cluster}" if FLAGS.cluster else f"--coordinator={FLAGS.coordinator}"
+        raise InputError(f"{flag}: the hosts could not be joined ({error})") from None
+
+
+def _options() -> dict[str, Any] | None:
+    by_hand = (FLAGS.coordinator, FLAGS.hosts, FLAGS.host_id)
+    if by_hand == (None, None, None):
+        if FLAGS.cluster == "slurm" and "SLURM_STEP_NODELIST" not in os.environ:
+            raise InputError("--cluster=slurm: this is not a step of a Slurm job. Start the command with srun.")
+        # JAX tells the kinds of TPU pod apart by itself.
+        return {"slurm": {"cluster_detection_method": "slurm"}, "tpu": {}}.get(FLAGS.cluster)
+    if None in by_hand or FLAGS.cluster:
+        raise InputError("Give either --cluster, or all of --coordinator, --hosts and --host_id.")
+    address = re.fullmatch(r".+:(\d+)", FLAGS.coordinator)
+    if not address or not 0 < int(address[1]) < 2**16:
+        raise InputError(f"--coordinator={FLAGS.coordinator}: must be ADDRESS:PORT, such as 10.0.0.1:7811.")
+    if FLAGS.host_id >= FLAGS.hosts:
+        raise InputError(f"--host_id={FLAGS.host_id}: must be below --hosts={FLAGS.hosts}.")
+    return {
+        "coordinator_address": FLAGS.coordinator,
+        "coordinator_bind_address": FLAGS.coordinator,
+        "num_processes": FLAGS.hosts,
+        "process_id": FLAGS.host_id,
+        "cluster_detection_method": "deactivate",
+    }

@@ -1,0 +1,122 @@
+"""Tables and plots for a paper, from one or more result folders.
+
+sweep-report results/first results/second --target=0.95 --against=slots --compare=scheme=conventional
+"""
+
+import difflib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from absl import flags
+
+from sweep_jax import files
+from sweep_jax.commands import terminal
+from sweep_jax.commands.program import run_program
+from sweep_jax.errors import InputError
+from sweep_jax.folder import new_folder
+from sweep_jax.results import load_results
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+FLAGS = flags.FLAGS
+
+
+def define_flags() -> None:
+    flags.DEFINE_string("out", None, "A new folder for the report; by default one under results/.")
+    flags.DEFINE_string("metric", None, "What the heat maps, the target and the differences show; by default accuracy.")
+    flags.DEFINE_string("against", "round", "The x-axis of curves, and the unit of the time to target, such as slots.")
+    flags.DEFINE_float("target", None, "The metric's value to reach; by default 90% of the best accuracy.")
+    flags.DEFINE_string("compare", None, "NAME or NAME=BASELINE: a swept setting whose values are compared in pairs.")
+    flags.DEFINE_list("heat_map", None, "X,Y: two swept settings; by default the two with the most values.")
+    flags.DEFINE_multi_string("only", [], "NAME=A,B: keep the runs with these values, and those that ignore NAME.")
+
+
+def report(folders: Sequence[str]) -> None:
+    if not folders:
+        raise InputError("Name at least one result folder: sweep-report FOLDER [FOLDER ...]")
+    results = load_results(*folders)
+    if not results.sizes["run"]:
+        raise InputError(f"No run has finished yet in {', '.join(folders)}.")
+
+    from sweep_jax import page, publication, study, summary
+
+    for condition in FLAGS.only:
+        results = _keep(results, condition)
+    sections = study.sections(results, _questions(results))
+    out = new_folder(FLAGS.out, "sweep-report")
+    files.write_csv(out / "runs.csv", summary.final_table(results))
+    files.write_csv(out / "summary.csv", summary.summarise(results))
+    publication.write_for_paper(out, sections, results.attrs["note"])
+    path = page.write_page(out, results.attrs["command"], sections, results.attrs["note"])
+    terminal.print_summary(results)
+    print(f"Report: {path}")
+
+
+def _keep(results: "xr.Dataset", condition: str) -> "xr.Dataset":
+    name, _, values = condition.partition("=")
+    _one_of(f"--only={condition}", name, results.attrs["settings"].split())
+    column = results[name].values.tolist()
+    wanted = [_value_in(f"--only={condition}", text, column) for text in values.split(",")]
+    ignored = results["ignored"].values
+    kept = results.isel(
+        run=[value in wanted or name in names.split() for value, names in zip(column, ignored, strict=True)]
+    )
+    return kept.assign_attrs(note="; ".join(note for note in dict.fromkeys(kept["note"].values) if note))
+
+
+def _questions(results: "xr.Dataset") -> Any:
+    from sweep_jax import study, summary
+
+    curves = summary.curve_names(results)
+    metric = _one_of(f"--metric={FLAGS.metric}", FLAGS.metric or curves[0], curves)
+    against = _one_of(f"--against={FLAGS.against}", FLAGS.against, ["round", *curves])
+    questions = study.default_questions(results, metric, against)
+    table, axes = summary.distinct_runs(results)
+    if FLAGS.target is not None:
+        if not abs(FLAGS.target) < float("inf") or ("accuracy" in metric and not 0 <= FLAGS.target <= 1):
+            raise InputError(f"--target={FLAGS.target}: must be a finite number, and from 0 to 1 for an accuracy.")
+        questions = questions._replace(target=FLAGS.target)
+    if FLAGS.heat_map is not None:
+        flag = f"--heat_map={','.join(FLAGS.heat_map)}"
+        if len(FLAGS.heat_map) != 2 or len(set(FLAGS.heat_map)) != 2:
+            raise InputError(f"{flag}: must name two different swept settings.")
+        questions = questions._replace(heat_map=tuple(_one_of(flag, name, axes) for name in FLAGS.heat_map))
+    if FLAGS.compare is not None:
+        name, _, text = FLAGS.compare.partition("=")
+        values = study.used_values(table, _one_of(f"--compare={FLAGS.compare}", name, axes))
+        baseline = _value_in(f"--compare={FLAGS.compare}", text, values) if text else values[0]
+        questions = questions._replace(compare=(name, baseline))
+    return questions
+
+
+def _one_of(flag: str, name: str, known: Sequence[str]) -> str:
+    if name not in known:
+        raise InputError(f"{flag}: these results have no {name} for it; they offer {', '.join(known) or 'nothing'}.")
+    return name
+
+
+def _value_in(flag: str, text: str, values: Sequence[Any]) -> Any:
+    """The value of a setting that the user typed, as it is stored."""
+    distinct = list(dict.fromkeys(values))
+    for value in distinct:
+        if text.strip().lower() == str(value).lower() or (type(value) in (int, float) and _number(text) == value):
+            return value
+    nearest = difflib.get_close_matches(text, list(map(str, distinct)), n=10, cutoff=0)
+    raise InputError(f"{flag}: no run has the value {text!r}; there are {', '.join(nearest)}.")
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
+
+
+def main() -> None:
+    define_flags()
+    run_program(report, __doc__, takes_arguments=True)
+
+
+if __name__ == "__main__":
+    main()

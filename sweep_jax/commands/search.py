@@ -1,0 +1,106 @@
+"""`--search`: ranges from flags, and the best setting as a flagfile."""
+
+import dataclasses
+import itertools
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from sweep_jax import files, hosts, identity, results
+from sweep_jax.algorithm import Algorithm
+from sweep_jax.commands import terminal
+from sweep_jax.commands.flags import axes_as_flags, parse_axis
+from sweep_jax.errors import InputError
+from sweep_jax.grids import grid
+from sweep_jax.search import OBJECTIVE, Range, Trial, search
+from sweep_jax.settings import did_you_mean, settings_of
+
+FLAGS = flags.FLAGS
+VALIDATION_FRACTION = 0.2
+
+
+def define_flags() -> None:
+    flags.DEFINE_multi_string(
+        "search",
+        [],
+        "Search a setting for the best validation accuracy: NAME=LOW..HIGH, NAME=LOW..HIGH:log or NAME=A,B,C. A trial's"
+        f" score is the mean over the grid of the other flags. --validation_fraction defaults to {VALIDATION_FRACTION}",
+    )
+    flags.DEFINE_integer("search_trials", 32, "Settings to try. Raise it to go on with a finished search.")
+    flags.DEFINE_integer("search_batch", 4, "Trials that train together. Raise it to fill many cores or a GPU.")
+    flags.DEFINE_integer("search_seed", 0, "Seeds the choice of trials.", lower_bound=0, upper_bound=2**31 - 1)
+
+
+def parse_space(config_type: type, texts: Sequence[str]) -> dict[str, Range | list]:
+    """Read "learning_rate=1e-3..0.1:log" as a range, and "method=crews,epa" as a list."""
+    settings = settings_of(config_type)
+    space: dict[str, Range | list] = {}
+    for text in texts:
+        name, _, values = (part.strip() for part in text.partition("="))
+        if name not in settings:
+            raise InputError(f"--search={text}: {name} is not a setting{did_you_mean(name, settings)}.")
+        if name in space or not values:
+            raise InputError(f"--search={text}: name each setting once, as NAME=LOW..HIGH or NAME=A,B,C.")
+        field = settings[name]
+        if ".." in values and "," not in values and field.kind in (int, float) and not field.is_tuple:
+            low, _, high = values.lower().removesuffix(":log").partition("..")
+            try:
+                space[name] = Range(float(low), float(high), log=values.lower().endswith(":log"))
+            except ValueError:
+                raise InputError(f"--search={text}: a range is LOW..HIGH or LOW..HIGH:log.") from None
+        else:
+            space[name] = list(dict.fromkeys(map(field.cast, parse_axis(field, values))))
+    return space
+
+
+def run_search(algorithm: Algorithm, axes: Mapping[str, Any], out: Path, run_sweep: Callable[..., Any]) -> None:
+    """Search as the flags say. `run_sweep(algorithm, configs)` trains runs into `out`."""
+    space = parse_space(algorithm.config, FLAGS.search)
+    if twice := sorted(space.keys() & axes.keys()):
+        raise InputError(f"--{twice[0]} is both set and searched. Give one of the two.")
+    bases = grid(algorithm.config(), **{"validation_fraction": VALIDATION_FRACTION, **axes})
+    loaded: dict[str, Any] = {}
+
+    def load_once(config: Any) -> Any:
+        if (name := json.dumps(identity.data_settings(config))) not in loaded and algorithm.load:
+            loaded[name] = algorithm.load(config)
+        return loaded.get(name)
+
+    batches = dataclasses.replace(algorithm, load=load_once, report=lambda results, folder: None)
+    trials = search(
+        lambda configs: run_sweep(batches, configs),
+        bases,
+        space,
+        FLAGS.search_trials,
+        FLAGS.search_batch,
+        FLAGS.search_seed,
+    )
+    if hosts.is_first():
+        _write_outcome(algorithm, axes, trials, out)
+
+
+def _write_outcome(algorithm: Algorithm, axes: Mapping[str, Any], trials: Sequence[Trial], out: Path) -> None:
+    import pandas as pd
+
+    from sweep_jax.report import write_report
+
+    write_report(results.load_results(out), out)
+    if math.isnan(trials[0].score):
+        raise InputError(f"--search: a run diverged in each of the {len(trials)} trials. Try other ranges.")
+    table = pd.DataFrame([trial.setting | {OBJECTIVE: trial.score} for trial in trials])
+    terminal.print_table(table.head(10), f"The best of {len(trials)} trials, by {OBJECTIVE}")
+    best = {name: [value] for name, value in trials[0].setting.items()}
+    text = "\n".join([f"# {OBJECTIVE} {trials[0].score:.6g}", *axes_as_flags({**axes, **best}), ""])
+
+    # An earlier search in this folder keeps its files.
+    for name in ("best" if count == 1 else f"best-{count}" for count in itertools.count(1)):
+        path = out / f"{name}.flags"
+        if not path.exists() or path.read_bytes() == text.encode():
+            break
+    files.write_csv(out / f"{name}-trials.csv", table)
+    files.write_text(path, text)
+    print(f"Train the best setting with: {algorithm.name} --flagfile={path}")

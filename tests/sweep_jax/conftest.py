@@ -1,0 +1,22 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+TOY_COMMAND = [sys.executable, str(Path(__file__).with_name("toy.py"))]
+
+
+@pytest.fixture
+def toy_command():
+    return TOY_COMMAND
+
+
+@pytest.fixture
+def run_toy(tmp_path):
+    """Run the toy algorithm as a command, in a scratch directory."""
+
+    def run(*flags, **options):
+        return subprocess.run([*TOY_COMMAND, *flags], cwd=tmp_path, capture_output=True, text=True, **options)
+
+    return run

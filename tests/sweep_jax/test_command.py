@@ -1,0 +1,128 @@
+import os
+import signal
+import socket
+import subprocess
+import time
+
+import psutil
+import pytest
+import xarray as xr
+
+from sweep_jax import grid, load_results, sweep
+from tests.sweep_jax.toy import TOY, ToyConfig
+
+# Long enough to be caught in flight. The step is so small that the last round still remembers the first.
+LONG = {"rounds": 100_000, "eval_every": 2_000, "learning_rate": 1e-5, "seed": range(4)}
+LONG_FLAGS = ["--rounds=100000", "--eval_every=2000", "--learning_rate=1e-5", "--seed=0..3", "--out=out"]
+
+
+@pytest.fixture(scope="module")
+def uninterrupted():
+    return sweep(TOY, grid(ToyConfig(), **LONG))
+
+
+@pytest.fixture
+def start(toy_command, tmp_path):
+    """Start the long sweep in the background. Whatever is still running is ended with the test."""
+    started = []
+
+    def start(*flags):
+        command = [*toy_command, *LONG_FLAGS, *flags]
+        started.append(
+            subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        )
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def wait_for_a_checkpoint(process, out):
+    while not list(out.glob("checkpoints/in_flight/*/[0-9]")) + list(out.glob("checkpoints/in_flight/*/[0-9][0-9]")):
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.01)
+
+
+def test_no_flags_runs_the_example_into_a_new_folder(run_toy, tmp_path):
+    done = run_toy()
+    assert done.returncode == 0, done.stderr
+    assert "--learning_rate=0.1,0.3 --seed=0,1" in done.stdout
+    (out,) = (tmp_path / "results").iterdir()
+    assert f"Report: results/{out.name}/report.html" in done.stdout
+    assert load_results(out).sizes["run"] == 4
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--learning_rat=1"], "learning_rate"),
+        (["--seed=0,", "1"], "Unexpected argument '1'"),
+        (["--width=13"], "--width=13 is impossible"),
+        (["--flagfile=missing.flags"], "missing.flags"),
+        (["--hosts=2"], "--coordinator"),
+    ],
+)
+def test_a_refusal_names_the_cause_and_writes_nothing(run_toy, tmp_path, flags, message):
+    done = run_toy(*flags)
+    assert (done.returncode, "Traceback" in done.stderr, list(tmp_path.iterdir())) == (2, False, [])
+    assert message in done.stderr
+
+
+def test_help_lists_every_setting(run_toy):
+    done = run_toy("--help")
+    assert done.returncode == 0
+    assert "--method=plain\n      The update. One of plain, halved. [static]" in done.stdout
+
+
+def test_a_dry_run_prints_the_plan_and_writes_nothing(run_toy, tmp_path):
+    (tmp_path / "grid.flags").write_text("# two groups\n--noisy=true,false\n\n--noise=0.1,0.2\n--seed=0..2\n")
+    done = run_toy("--flagfile=grid.flags", "--dry_run", "--memory_gib=2")
+    assert "12 in the grid, 9 distinct, 9 still to train" in done.stdout
+    assert "Compile groups: 2" in done.stdout
+    assert "of a budget of 2.00 GiB" in done.stdout
+    assert [path.name for path in tmp_path.iterdir()] == ["grid.flags"]
+
+
+def test_a_sweep_survives_signals_a_full_disk_and_new_devices(start, run_toy, toy_command, tmp_path, uninterrupted):
+    out = tmp_path / "out"
+
+    for number, status in [(signal.SIGKILL, -9), (signal.SIGTERM, 130), (signal.SIGINT, 130)]:
+        process = start("--checkpoint_seconds=0", "--chunk_size=2")
+        if number != signal.SIGKILL:
+            while "training" not in process.stderr.readline():
+                assert process.poll() is None
+        wait_for_a_checkpoint(process, out)
+        process.send_signal(number)
+        assert "Traceback" not in process.communicate()[1]
+        assert process.returncode == status
+
+    no_room = ["sh", "-c", 'ulimit -f 2 && exec "$@"', "sh"]  # a write past the limit fails as on a full disk
+    full = subprocess.run([*no_room, *toy_command, *LONG_FLAGS], cwd=tmp_path, capture_output=True, text=True)
+    assert (full.returncode, "Traceback" in full.stderr) == (1, False)
+    done = run_toy(*LONG_FLAGS, env=os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"})
+    assert done.returncode == 0, done.stderr
+    xr.testing.assert_allclose(load_results(out), uninterrupted)
+
+
+def test_two_hosts_give_one_folder_after_one_is_killed(start, tmp_path, uninterrupted):
+    def job(*flags):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            coordinator = f"--coordinator=127.0.0.1:{probe.getsockname()[1]}"
+        return [start(coordinator, "--hosts=2", f"--host_id={host}", *flags) for host in range(2)]
+
+    first, second = job("--checkpoint_seconds=0")
+    wait_for_a_checkpoint(second, tmp_path / "out")
+    connections = [c for host in (first, second) for c in psutil.Process(host.pid).net_connections()]
+    assert {c.laddr.ip.removeprefix("::ffff:") for c in connections} == {"127.0.0.1"}
+    for process in (second, first):  # as a scheduler does, once one task of a job has died
+        process.kill()
+        process.wait()
+
+    hosts = job()
+    outputs = [host.communicate() for host in hosts]
+    assert [host.returncode for host in hosts] == [0, 0], outputs
+    assert ["Report" in stdout for stdout, _ in outputs] == [True, False]
+    xr.testing.assert_allclose(load_results(tmp_path / "out"), uninterrupted)
