@@ -73,6 +73,11 @@ def read_intel(path: Path, data: bytes, allow_cut_off: bool) -> Capture:
 def _find_records(data: bytes) -> tuple[np.ndarray, int]:
     """Where each whole CSI record starts, and where the last whole record of any kind ends."""
     starts, start, size = [], 0, len(data)
+    stride = int.from_bytes(data[:2]) + 2
+    if _HEADER.itemsize < stride <= _MAX_RECORD and size % stride == 0:  # the usual log: CSI records of one size
+        openings = np.frombuffer(data, np.uint8).reshape(-1, stride)[:, :3]
+        if (openings == (*data[:2], _CSI_CODE)).all():
+            return np.arange(0, size, stride), size
     while start + 3 <= size:
         length = data[start] << 8 | data[start + 1]
         is_csi = data[start + 2] == _CSI_CODE

@@ -1,0 +1,50 @@
+"""The settings that turn a capture into a spectrogram."""
+
+import numpy as np
+
+from crews_jax.captures.nexmon import CHIPS
+from sweep_jax import config, setting
+
+WIDAR_MAX_HZ = 60  # Widar's own spectra have one bin for each hertz up to this
+
+
+@config
+class Recipe:
+    """Every field is a flag of `crews-prepare`. A recipe is hashable, and static under jit."""
+
+    recipe: str = setting(
+        "ratio",
+        "How raw CSI becomes spectra: antenna ratios on each capture's own clock, or the Widar authors' steps.",
+        choices=("ratio", "widar"),
+    )
+    frames: int = setting(32, "Time frames of a spectrogram.", static=True, at_least=1, at_most=4096)
+    bins: int = setting(61, "Doppler bins, evenly spaced around 0 Hz.", static=True, at_least=3, at_most=1025)
+    max_doppler_hz: float = setting(60.0, "The outermost bins, in Hz.", static=True, at_least=1, at_most=2000)
+    window_seconds: float = setting(
+        0.25, "Length of a frame's window (ratio recipe).", static=True, at_least=0.02, at_most=10
+    )
+    seconds: float | None = setting(
+        None,
+        "Spread the frames over this long from each capture's first packet, not over its whole length.",
+        static=True,
+        above=0,
+        at_most=3600,
+    )
+    packet_hz: float | None = setting(
+        None,
+        "Take packets as evenly spaced at this rate, for captures without a usable clock (ratio recipe).",
+        static=True,
+        at_least=25,
+        at_most=100_000,
+    )
+    chip: str | None = setting(None, "The chip of Nexmon captures whose own chip id is unknown.", choices=CHIPS)
+    allow_cut_off: bool = setting(False, "Use the whole packets of a capture that ends inside one.")
+
+    @property
+    def doppler_hz(self) -> np.ndarray:
+        """The centre of each bin, (bins,)."""
+        return np.linspace(-self.max_doppler_hz, self.max_doppler_hz, self.bins)
+
+    def frame_times(self, duration: float) -> np.ndarray:
+        """The centre of each frame in seconds, (frames,), for a capture of this duration."""
+        return (np.arange(self.frames) + 0.5) / self.frames * (self.seconds or duration)

@@ -1,0 +1,141 @@
+"""One capture to one spectrogram: choosing its packets, checking its clock and calling a recipe."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from crews_jax.captures.capture import Capture, CaptureError
+from crews_jax.captures.doppler import doppler_spectra
+from crews_jax.captures.recipe import WIDAR_MAX_HZ, Recipe
+from crews_jax.captures.widar_recipe import PACKET_HZ, widar_spectra
+
+MIN_PACKETS = 8
+MIN_PACKET_HZ = 25  # on average; fewer leave a window nearly empty
+MAX_PACKETS_TIMES_FRAMES = 2**26  # a minute at 1 kHz in 1,000 frames; about 3 GiB of working memory
+_MAX_CHANNELS = 96  # past this, neighbouring subcarriers are thinned out
+_MAX_GAPS_BRIDGED = 4  # a packet stands for at most this many usual gaps
+
+
+class Spectrogram(NamedTuple):
+    power: np.ndarray  # (frame, bin)
+    seconds: float  # how long the capture lasts
+    remarks: tuple[str, ...] = ()
+
+
+def spectrogram(capture: Capture, recipe: Recipe) -> Spectrogram:
+    """The capture's Doppler spectra by the ratio recipe, or a `CaptureError` if it cannot give any."""
+    csi, time, remarks = _comparable_packets(capture, recipe)
+    usual_gap = _usual_gap(time)
+    gaps = np.diff(time)
+    bridged = np.minimum(gaps, _MAX_GAPS_BRIDGED * usual_gap)
+    weight = np.r_[bridged[0], bridged] + np.r_[bridged, bridged[-1]]
+    frame_times = recipe.frame_times(time[-1])
+    _check_size(len(time), recipe)
+
+    packets = _padded(csi, np.complex64), _padded(time, np.float32), _padded(weight, np.float32)
+    axes = frame_times.astype(np.float32), recipe.doppler_hz.astype(np.float32)
+    power = np.array(doppler_spectra(*packets, *axes, recipe.window_seconds))
+    nyquist = 0.5 / usual_gap
+    aliased = np.abs(recipe.doppler_hz) > 1.001 * nyquist
+    power[:, aliased] = 0
+    power[frame_times > time[-1]] = 0
+    if not power.any():
+        raise CaptureError("its CSI never changes")
+
+    if csi.shape[2] == 1:
+        remarks.append("one antenna, so its spectra come from amplitude and show no direction")
+    if aliased.any():
+        remarks.append(f"bins past {nyquist:.0f} Hz, half its packet rate, are left at 0")
+    if gaps.max() > recipe.window_seconds:
+        remarks.append(f"no packets for {gaps.max():.2f} s")
+    if 2 * frame_times[0] > recipe.window_seconds:
+        remarks.append(f"frames are {2 * frame_times[0]:.2f} s apart and miss what lies between; raise --frames")
+    return Spectrogram(power, time[-1], tuple(remarks))
+
+
+def widar_spectrogram(capture: Capture, recipe: Recipe, length: int | None = None) -> Spectrogram:
+    """By the Widar authors' recipe, as if cut or padded to `length` packets, which they take from receiver 1."""
+    if not capture.format.startswith("Intel") or capture.csi.shape[2] < 2:
+        raise CaptureError("--recipe=widar needs an Intel 5300 capture with two or three antennas")
+    count = len(capture.time)
+    _check_size(count, recipe)
+    centres = (recipe.frame_times((length or count) / PACKET_HZ) * PACKET_HZ).astype(np.int32)
+    with jax.enable_x64(True):
+        power = np.array(widar_spectra(_padded(capture.csi[..., 0], np.complex128), count, centres))
+    power[centres >= (length or count)] = 0
+    if not np.isfinite(power).all():
+        raise CaptureError("one of its subcarriers is always zero, which --recipe=widar cannot take")
+    remarks = list(capture.remarks)
+    if capture.time.max() > 0 and not 0.8 < (rate := count / capture.time.max()) / PACKET_HZ < 1.2:
+        remarks.append(f"{rate:,.0f} packets a second, but --recipe=widar takes them to be {PACKET_HZ:,}")
+    return Spectrogram(rebin(power, recipe), count / PACKET_HZ, tuple(remarks))
+
+
+def rebin(power: np.ndarray, recipe: Recipe) -> np.ndarray:
+    """(..., 121) in Widar's bins -> (..., bins). Each bin's power is shared between its two nearest new ones."""
+    spacing = max(recipe.doppler_hz[1] - recipe.doppler_hz[0], 1)
+    distance = np.abs(np.arange(-WIDAR_MAX_HZ, WIDAR_MAX_HZ + 1)[:, None] - recipe.doppler_hz)
+    return power @ np.maximum(1 - distance / spacing, 0)
+
+
+def _comparable_packets(capture: Capture, recipe: Recipe) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """CSI (packet, data subcarrier, antenna) and rising times from 0, of the commonest link and set of antennas."""
+    stream = np.argmax(capture.measured.any(axis=(0, 1)))
+    measured = capture.measured[:, :, stream]
+    kind = capture.link * 2 ** measured.shape[1] + measured @ 2 ** np.arange(measured.shape[1])
+    kinds, counts = np.unique(kind[measured.any(axis=1)], return_counts=True)
+    kept = np.flatnonzero(kind == kinds[counts.argmax()])
+    time = kept / recipe.packet_hz if recipe.packet_hz else capture.time[kept]
+    order = np.argsort(time, kind="stable")
+    kept, time = kept[order], time[order] - time.min()
+    remarks = list(capture.remarks)
+    if len(kept) < 0.9 * len(kind):
+        remarks.append(f"{len(kind) - len(kept):,} packets of other transmitters, modes or antennas were left out")
+
+    antennas = np.flatnonzero(measured[kept[0]])
+    subcarriers = np.flatnonzero(capture.carries_data)
+    subcarriers = subcarriers[:: -(-len(subcarriers) * max(len(antennas) - 1, 1) // _MAX_CHANNELS)]
+    csi = capture.csi[..., stream].astype(np.complex64).take(subcarriers, axis=1)
+    if len(antennas) < csi.shape[2]:
+        csi = csi.take(antennas, axis=2)
+    if not np.array_equal(kept, np.arange(len(csi))):
+        csi = csi[kept]
+    if not capture.calibrated:
+        # Gain control would drown the motion. All antennas share one divisor, so their ratios are untouched.
+        scaled = csi * capture.gain[kept][:, None, antennas, stream]
+        level = np.sqrt(np.mean(np.abs(scaled) ** 2, axis=(1, 2), keepdims=True))
+        csi = scaled / np.where(level > 0, level, 1)
+    if not csi.any():
+        raise CaptureError("all its data subcarriers are zeros")
+    return csi, time, remarks
+
+
+def _usual_gap(time: np.ndarray) -> float:
+    gaps = np.diff(time)
+    moments = np.count_nonzero(gaps) + 1
+    if len(time) < MIN_PACKETS:
+        raise CaptureError(f"too short: {len(time)} usable packets")
+    if moments < MIN_PACKETS:
+        raise CaptureError("its clock stands still; give the packet rate with --packet_hz")
+    if moments < MIN_PACKET_HZ * time[-1]:
+        raise CaptureError(
+            f"too sparse, or its clock jumps: {moments:,} packets in {time[-1]:,.1f} s, "
+            f"and spectra need {MIN_PACKET_HZ} a second"
+        )
+    return float(np.median(gaps[gaps > 0]))
+
+
+def _check_size(packets: int, recipe: Recipe) -> None:
+    if packets < MIN_PACKETS:
+        raise CaptureError(f"too short: {packets} packets")
+    if packets * max(recipe.frames, recipe.bins) > MAX_PACKETS_TIMES_FRAMES:
+        raise CaptureError(f"too long: {packets:,} packets for these --frames and --bins; split it into recordings")
+
+
+def _padded(array: np.ndarray, dtype: type) -> np.ndarray:
+    """Add zeros up to one of a few lengths, so that captures of any length share a few compiled programs."""
+    step = max(256, 1 << max(len(array).bit_length() - 3, 0))
+    padded: np.ndarray = np.zeros((-(-len(array) // step) * step, *array.shape[1:]), dtype)
+    padded[: len(array)] = array
+    return padded

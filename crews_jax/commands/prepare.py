@@ -1,0 +1,227 @@
+"""Turn WiFi captures, or the Widar 3.0 download, into a training file for crews-sweep.
+
+  crews-prepare --widar_dir=data/widar3 --gestures=push_pull,sweep,clap --test_users=1,2 --out=widar.npz
+  crews-prepare --manifest=captures/manifest.csv --out=lab.npz
+
+Beside NAME.npz go NAME.spectra.png, a picture to look at before training, and NAME.faults.csv, which lists every
+file that was skipped or deserves a look. An interrupted job goes on where it stopped when it is run again.
+"""
+
+import contextlib
+import functools
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+import jax
+import numpy as np
+from absl import flags
+
+from crews_jax.captures.job import Samples, make_samples, remove_parts
+from crews_jax.captures.manifest import read_manifest
+from crews_jax.captures.recipe import WIDAR_MAX_HZ, Recipe
+from crews_jax.captures.recording import Catalogue, Fault
+from crews_jax.captures.selection import SPLIT_FACTS, matches, select
+from crews_jax.captures.training_file import training_arrays
+from crews_jax.captures.widar_tree import KINDS, read_widar_tree
+from sweep_jax import InputError
+from sweep_jax.commands.flags import define_settings
+from sweep_jax.commands.program import run_program
+from sweep_jax.commands.terminal import progress_bar
+from sweep_jax.files import atomic_write, write_csv
+from sweep_jax.settings import validated
+
+FLAGS = flags.FLAGS
+MAX_FAULTS_SHOWN = 20
+MAX_REMARKS_SHOWN = 8
+
+
+def main() -> None:
+    flags.DEFINE_string("widar_dir", None, "A folder of Widar 3.0 files: raw captures, DFS or BVP.")
+    flags.DEFINE_string(
+        "manifest", None, "A CSV file with the columns recording, receiver, path, label and maybe user."
+    )
+    flags.DEFINE_string("out", None, "The .npz file to write. It must not exist.")
+    flags.DEFINE_enum(
+        "widar_kind", None, KINDS, "raw, dfs or bvp. By default, the first that is there.", case_sensitive=False
+    )
+    flags.DEFINE_integer("date", None, "The date, such as 20181109, of Widar files whose path holds none.")
+    flags.DEFINE_list("gestures", None, "The labels to keep, such as push_pull,sweep. By default, all.")
+    flags.DEFINE_list("users", None, "The users to keep, such as 1,2,10..17. By default, all.")
+    for fact in SPLIT_FACTS:
+        flags.DEFINE_list(f"test_{fact}s", None, f"Hold out the recordings of these {fact}s for testing.")
+    flags.DEFINE_integer("workers", None, "Processes. By default, every core that the job can use.", 1, 1024)
+    read_settings = define_settings(Recipe)
+    run_program(lambda: _prepare(read_settings()), __doc__)
+
+
+def _prepare(settings: dict[str, list]) -> None:
+    jax.config.update("jax_platforms", "cpu")  # reading bounds the speed, and the Widar recipe needs float64
+    for name, values in settings.items():
+        if len(values) != 1:
+            raise InputError(f"--{name} takes one value here.")
+    recipe = validated(Recipe(**{name: values[0] for name, values in settings.items()}))
+    if bool(FLAGS.widar_dir) == bool(FLAGS.manifest):
+        raise InputError("Give either --widar_dir=FOLDER or --manifest=FILE.csv, and --out=FILE.npz.")
+    out = _new_file()
+    catalogue = _catalogue()
+    _check_recipe(recipe, catalogue, list(settings))
+    test = _test_mask(catalogue)
+    for warning in catalogue.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+
+    with _parts_folder(out) as parts:
+        with progress_bar() as update:
+            samples = make_samples(catalogue, recipe, parts, FLAGS.workers, functools.partial(update, "Preparing"))
+        _print_faults(samples.faults)
+        if not samples.present.any():
+            remove_parts(parts)
+            raise InputError(f"None of the {len(catalogue.recordings):,} recordings could be read; nothing is written.")
+        arrays = training_arrays(catalogue, samples, recipe, test)
+        _write(out, arrays, samples.faults, recipe)
+        remove_parts(parts)
+    _print_summary(out, catalogue, samples, arrays)
+
+
+def _new_file() -> Path:
+    out = Path(FLAGS.out or "").expanduser()
+    if out.suffix != ".npz":
+        raise InputError("--out must name a new file that ends in .npz.")
+    if out.exists():
+        raise InputError(f"--out={out} exists, and will not be overwritten. Name a new file.")
+    return out
+
+
+def _catalogue() -> Catalogue:
+    if FLAGS.widar_dir:
+        catalogue = read_widar_tree(FLAGS.widar_dir, FLAGS.widar_kind, FLAGS.date)
+    elif FLAGS.widar_kind or FLAGS.date:
+        raise InputError("--widar_kind and --date go with --widar_dir, not with --manifest.")
+    else:
+        catalogue = read_manifest(FLAGS.manifest)
+    if not catalogue.recordings:
+        _print_faults(list(catalogue.faults))
+        raise InputError(f"--widar_dir={FLAGS.widar_dir} holds no recording that Widar 3.0 lists.")
+    for flag, fact in (("users", "user"), ("gestures", "label")):
+        if FLAGS[flag].value:
+            catalogue = select(catalogue, fact, _items(flag), flag)
+    return catalogue
+
+
+def _items(flag: str) -> list[str]:
+    """A list flag's values, with each range such as 10..17 written out."""
+    items = []
+    for item in filter(None, FLAGS[flag].value):
+        ends = re.fullmatch(r"(\d{1,4})\.\.(\d{1,4})", item)
+        items += [str(number) for number in range(int(ends[1]), int(ends[2]) + 1)] or [item] if ends else [item]
+    return items
+
+
+def _check_recipe(recipe: Recipe, catalogue: Catalogue, given: list[str]) -> None:
+    """Refuse a flag that these files would silently ignore."""
+    if catalogue.kind == "raw" and recipe.recipe == "ratio":
+        return
+    source = "--recipe=widar" if catalogue.kind == "raw" else f"Widar's {catalogue.kind.upper()} files"
+    unused = ["window_seconds", "packet_hz"] + (
+        ["recipe"] if catalogue.kind != "raw" and recipe.recipe == "ratio" else []
+    )
+    if ignored := [name for name in unused if name in given]:
+        raise InputError(f"--{ignored[0]} has no effect with {source}.")
+    if recipe.max_doppler_hz > WIDAR_MAX_HZ:
+        raise InputError(f"--max_doppler_hz={recipe.max_doppler_hz:g}: the limit is {WIDAR_MAX_HZ} with {source}.")
+
+
+def _test_mask(catalogue: Catalogue) -> np.ndarray | None:
+    splits = {f"test_{fact}s": fact for fact in SPLIT_FACTS if FLAGS[f"test_{fact}s"].value}
+    if not splits:
+        return None
+    (flag, fact), *others = splits.items()
+    if others:
+        raise InputError(f"--{flag} and --{others[0][0]} are two splits; give one.")
+    test = matches(catalogue.recordings, fact, _items(flag), flag)
+    if test.all():
+        raise InputError(f"--{flag} holds out every recording, and leaves none to train on.")
+    return test
+
+
+@contextlib.contextmanager
+def _parts_folder(out: Path) -> Iterator[Path]:
+    """The folder of finished parts, held by one job at a time, and removed once it is empty."""
+    folder = out.with_suffix(".parts")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"--out={out} is being written by another crews-prepare.") from None
+    except OSError as error:
+        raise InputError(f"--out={out}: cannot make the folder {folder} ({error.strerror}).") from None
+    try:
+        with lock:
+            yield folder
+    finally:
+        if not any(path.name != ".lock" for path in folder.iterdir()):
+            (folder / ".lock").unlink(missing_ok=True)
+            folder.rmdir()
+
+
+def _write(out: Path, arrays: dict[str, np.ndarray], faults: list[Fault], recipe: Recipe) -> None:
+    """The training file comes last, so that it only exists once the job is complete."""
+    import pandas as pd
+
+    from crews_jax.captures.preview import preview
+
+    write_csv(out.with_suffix(".faults.csv"), pd.DataFrame(faults, columns=Fault._fields))
+    with atomic_write(out.with_suffix(".spectra.png")) as partial:
+        preview(arrays, recipe.seconds).savefig(partial)
+    with atomic_write(out) as partial:
+        np.savez(partial, **arrays)  # type: ignore[arg-type]
+
+
+def _print_faults(faults: list[Fault]) -> None:
+    skipped = [fault for fault in faults if fault.skipped]
+    for fault in skipped[:MAX_FAULTS_SHOWN]:
+        receiver = f", receiver {fault.receiver}" if fault.receiver else ""
+        print(f"skipped {fault.path or fault.recording}{receiver}: {fault.cause}", file=sys.stderr)
+    if len(skipped) > MAX_FAULTS_SHOWN:
+        print(f"... and {len(skipped) - MAX_FAULTS_SHOWN:,} more were skipped.", file=sys.stderr)
+
+    alike: dict[str, list[Fault]] = {}
+    for fault in faults:
+        if not fault.skipped:
+            alike.setdefault(re.sub(r"[\d.,]", "", fault.cause), []).append(fault)
+    for first, *others in list(alike.values())[:MAX_REMARKS_SHOWN]:
+        more = f" (and {len(others):,} more like it)" if others else ""
+        print(f"warning: {first.path}: {first.cause}{more}", file=sys.stderr)
+
+
+def _print_summary(out: Path, catalogue: Catalogue, samples: Samples, arrays: dict[str, np.ndarray]) -> None:
+    kept, label, names = len(arrays["x"]), arrays["label"], arrays["class_names"]
+    if samples.resumed:
+        print(f"Went on from {samples.resumed:,} recordings that were already prepared.")
+    formats = "; ".join(f"{count:,} {name}" for name, count in samples.formats.most_common())
+    skipped = sum(fault.skipped for fault in samples.faults)
+    print(f"Files: {samples.formats.total():,} read ({formats}), {skipped:,} skipped.")
+    partial = np.count_nonzero(~arrays["present"].all(axis=1))
+    dropped = len(catalogue.recordings) - kept
+    print(f"Recordings: {kept:,} kept, {partial:,} of them with a receiver absent; {dropped:,} dropped.")
+    counts = Counter(label.tolist())
+    print("Classes: " + ", ".join(f"{name} {counts[code]:,}" for code, name in enumerate(names))[:2000] + ".")
+    if len(names) < 2:
+        print("warning: there is one class, and training needs at least two.", file=sys.stderr)
+    if "test" in arrays:
+        print(
+            f"Split: {np.count_nonzero(~arrays['test']):,} to train on, {np.count_nonzero(arrays['test']):,} to test."
+        )
+        if unseen := names[np.setdiff1d(label, label[~arrays["test"]])].tolist():
+            print(f"warning: no recording to train on has the class {', '.join(unseen)}.", file=sys.stderr)
+    if "note" in arrays:
+        print(f"Note: {arrays['note']}")
+    print(f"Wrote {out}, with x of shape {arrays['x'].shape} (sample, receiver, frame, bin).")
+    print(f"Look at {out.with_suffix('.spectra.png')} and {out.with_suffix('.faults.csv')} before training.")
+
+
+if __name__ == "__main__":
+    main()
