@@ -36,6 +36,8 @@ class Algorithm:
             a number or string is one more column of `runs.csv`.
         report: `(results, folder)`; writes `report.html` in place of the standard one.
         ceilings: Step metrics that mark a run as diverged once they pass a value, though still finite.
+        cpu_options: XLA options for compiling on a CPU, which must change speed only. They are dropped where the
+            installed XLA does not know them.
         float64: Trace and run with 64-bit types enabled.
     """
 
@@ -51,4 +53,5 @@ class Algorithm:
     finish: Callable[[Any, Any, dict[str, np.ndarray]], Mapping[str, Any]] | None = None
     report: Callable[[Any, Any], None] | None = None
     ceilings: Mapping[str, float] = dataclasses.field(default_factory=dict, hash=False)
+    cpu_options: Mapping[str, Any] = dataclasses.field(default_factory=dict, hash=False)
     float64: bool = False

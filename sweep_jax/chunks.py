@@ -71,6 +71,9 @@ class Group:
 
     def _compile(self, lowered: Any) -> Any:
         with self.numerics():
+            if self.algorithm.cpu_options and jax.default_backend() == "cpu":
+                with contextlib.suppress(jax.errors.JaxRuntimeError):  # a fault of the program is raised again below
+                    return lowered.compile(dict(self.algorithm.cpu_options))
             return lowered.compile()
 
     def check_state_fits(self, budget: int, device: Any) -> None:

@@ -88,6 +88,11 @@ def test_host_hooks_complete_the_config_and_finish_the_curves():
     assert results["double"].values.tolist() == [[100, 200, 240]]
 
 
+def test_a_compiler_option_that_xla_does_not_know_is_dropped():
+    tuned = dataclasses.replace(TOY, cpu_options={"xla_cpu_no_such_option": True})
+    xr.testing.assert_equal(sweep(tuned, FIVE), sweep(TOY, FIVE))
+
+
 def test_float64_holds_in_the_workers_and_does_not_leak():
     precise = dataclasses.replace(TOY, float64=True)
     results = sweep(precise, [ToyConfig(noisy=False)])
