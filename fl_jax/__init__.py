@@ -7,6 +7,6 @@ round.
 from fl_jax.broadcast import Reception
 from fl_jax.config import FLConfig
 from fl_jax.data.dataset import make_dataset
-from fl_jax.training import ALGORITHM
+from fl_jax.training import FL
 
-__all__ = ["ALGORITHM", "FLConfig", "Reception", "make_dataset"]
+__all__ = ["FL", "FLConfig", "Reception", "make_dataset"]

@@ -47,7 +47,7 @@ def transmit(config: FLConfig, sent: Transmission, vector: jax.Array) -> Listene
             signal = waveform.signal(link, share, multiplies, values[:, :antennas], values[:, antennas:])
             channel = draws.complex_normal(key, antennas * fading_block(sent.schedule, device, block) + across, _FADING)
             noise = draws.complex_normal(key, block * frame.period + slot, _NOISE)
-            received = waveform.propagate(*lax.optimization_barrier((channel, signal, noise)))
+            received = waveform.propagate(channel, signal, noise)
             decoded = waveform.decode(link, share, multiplies, received, channel, sent.schedule.coherence[device] == 0)
             return jax.tree.map(lambda old, new: old.at[held].set(new.astype(old.dtype), mode="drop"), heard, decoded)
 

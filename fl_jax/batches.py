@@ -15,7 +15,7 @@ def shuffled(position: jax.Array, size: jax.Array, key: jax.Array, stream: jax.A
     A Feistel network permutes the smallest square that holds `size`, and is applied again to whatever lands outside.
     A random rotation then makes each position's image uniform.
     """
-    words = draws.bits(key, jnp.arange(_FEISTEL_ROUNDS + 1), stream)
+    words = draws.threefry(key, jnp.arange(_FEISTEL_ROUNDS + 1), stream)[0]
     size = size.astype(jnp.uint32)
     side = jnp.sqrt(size.astype(jnp.float32)).astype(jnp.uint32) + 1
 

@@ -1,8 +1,10 @@
 """Random numbers by position: entry i of a stream, with no need to draw the ones before it.
 
-Stream 0 equals `jax.random`'s own draws for the same key. JAX runs Threefry as a loop on a CPU, which keeps it from
-fusing with its consumer; written out, it is several times faster.
+They come from Threefry, like `jax.random`'s. On a CPU, JAX runs that as a loop and discards half of its output. Written
+out, with both words feeding one Box-Muller pair, a normal draw is several times faster.
 """
+
+import math
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +12,14 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
+from fl_jax.fusion import unfused
+
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 
 
 @jax.jit
-def bits(key: jax.Array, index: ArrayLike, stream: ArrayLike = 0) -> jax.Array:
-    """Threefry-2x32 (Salmon et al., 2011) of the counters (stream, index), as uint32 in the shape of `index`."""
+def threefry(key: jax.Array, index: ArrayLike, stream: ArrayLike) -> tuple[jax.Array, jax.Array]:
+    """Threefry-2x32 (Salmon et al., 2011) of the counters (stream, index): two uint32 in the shape of `index`."""
     first, second = jax.random.key_data(key)
     words = (first, second, first ^ second ^ np.uint32(0x1BD11BDA))
     x, y = jnp.asarray(stream).astype(jnp.uint32) + first, jnp.asarray(index).astype(jnp.uint32) + second
@@ -24,26 +28,41 @@ def bits(key: jax.Array, index: ArrayLike, stream: ArrayLike = 0) -> jax.Array:
             x = x + y
             y = x ^ ((y << turn) | (y >> (32 - turn)))
         x, y = x + words[group % 3], y + (words[(group + 1) % 3] + group)
-    return x ^ y
+    return x, y
 
 
-def _uniform(key: jax.Array, index: ArrayLike, stream: ArrayLike) -> jax.Array:
-    """Multiples of 2^-23 in [0, 1)."""
-    return lax.bitcast_convert_type((bits(key, index, stream) >> 9) | np.uint32(0x3F800000), jnp.float32) - 1
+def _uniform(word: jax.Array) -> jax.Array:
+    """The midpoints of 2^23 equal parts of (0, 1)."""
+    return ((word >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-23
 
 
-def normal(key: jax.Array, index: ArrayLike, stream: ArrayLike = 0) -> jax.Array:
-    """N(0, 1), float32."""
-    return np.float32(2**0.5) * lax.erf_inv(2 * _uniform(key, index, stream) - np.float32(1 - 2.0**-24))
+def _on_circle(turns: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """cos and sin of 2 pi (turns - 1/2), by the half angle's series, since XLA's own are not vectorised on a CPU."""
+    half = (turns - 0.5) * math.pi
+    cos, sin = jnp.ones_like(half), jnp.ones_like(half)
+    for n in range(12, 0, -2):
+        cos, sin = 1 - cos * half**2 * (1 / (n * (n - 1))), 1 - sin * half**2 * (1 / (n * (n + 1)))
+    return cos**2 - (half * sin) ** 2, 2 * half * sin * cos
 
 
 def complex_normal(key: jax.Array, index: jax.Array, stream: ArrayLike = 0) -> jax.Array:
-    """CN(0, 1), complex64."""
-    parts = np.float32(0.5**0.5) * normal(key, jnp.stack([2 * index, 2 * index + 1]), stream)
-    return lax.complex(parts[0], parts[1])
+    """CN(0, 1), complex64 in the shape of `index`."""
+
+    def draw(words: jax.Array) -> jax.Array:
+        size, angle = map(_uniform, threefry(jax.random.wrap_key_data(words, impl="threefry2x32"), index, stream))
+        radius, (cos, sin) = jnp.sqrt(-jnp.log(size)), _on_circle(angle)
+        return lax.complex(radius * cos, radius * sin)
+
+    return unfused(draw, jax.random.key_data(key))
 
 
 def channel_gain(key: jax.Array, index: jax.Array, antennas: int, stream: ArrayLike = 0) -> jax.Array:
-    """G = ||h||^2 ~ Gamma(M, 1) for h ~ CN(0, I_M), as the sum of M exponentials."""
-    each = jnp.add.outer(jnp.arange(antennas), antennas * index)
-    return -jnp.log(_uniform(key, each, stream) + np.float32(2.0**-24)).sum(0)
+    """G = ||h||^2 ~ Gamma(M, 1) for h ~ CN(0, I_M), as the sum of M exponentials. It has the shape of `index`."""
+    pairs = (antennas + 1) // 2
+    pair = jnp.arange(pairs).reshape(-1, *[1] * index.ndim)
+
+    def exponentials(counter: jax.Array) -> jax.Array:
+        first, second = map(_uniform, threefry(key, counter, stream))
+        return -jnp.log(first * jnp.where(2 * pair + 1 < antennas, second, 1))
+
+    return unfused(exponentials, pairs * index + pair).sum(0)

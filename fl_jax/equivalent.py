@@ -15,6 +15,7 @@ from jax import lax
 from fl_jax import draws, symbols
 from fl_jax.broadcast import Listener, Reception, with_noise
 from fl_jax.frame import fading_block
+from fl_jax.fusion import unfused
 from fl_jax.schemes import mean_snrs
 from fl_jax.transmission import ERASE_BELOW, Transmission
 
@@ -47,7 +48,7 @@ def transmit(config: FLConfig, sent: Transmission, vector: jax.Array) -> Listene
     """Send `vector`, (d,)."""
     count, power = len(sent.interleaver), jnp.mean(vector**2)
     block, slot = sent.frame.locate(sent.interleaver)
-    phase = symbols.for_parameters(2 * block + (slot < sent.frame.pilots), len(vector))
+    phase = 2 * block + (slot < sent.frame.pilots)
     # The number of sub-blocks is traced, so they are visited in batches. One batch is enough up to lambda = 0.2.
     batch = count // (5 * config.antennas) + 2
 
@@ -60,8 +61,8 @@ def transmit(config: FLConfig, sent: Transmission, vector: jax.Array) -> Listene
         variances = jnp.zeros((-(-most // batch), batch, 2), vector.dtype)
         variances = lax.fori_loop(0, -(-sent.frame.blocks // batch), add_batch, variances)
         variance = variances.ravel().at[phase].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        # Fused with the gather, the draw would not be vectorised.
-        variance, noise = lax.optimization_barrier((variance, draws.normal(key, jnp.arange(len(vector)), _NOISE)))
-        return with_noise(vector, variance, noise)
+        variance = unfused(lambda each: symbols.for_parameters(each, len(vector)), variance)
+        noise = draws.complex_normal(key, jnp.arange(count), _NOISE)
+        return with_noise(vector, variance, unfused(lambda each: symbols.from_symbols(each, 1, len(vector)), noise))
 
     return hear

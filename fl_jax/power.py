@@ -53,7 +53,8 @@ def check_link(antennas: int, slots: int, snr_db: float, allocation: str, slots_
     """Refuse a link with no data slots or no pilot power. `slots_flag` is the flag that set T, as typed."""
     if slots <= antennas:
         raise InputError(
-            f"{slots_flag} leaves no data slots: --antennas={antennas} needs {antennas} pilot slots in a block of {slots}."
+            f"{slots_flag} leaves no data slots: "
+            f"--antennas={antennas} needs {antennas} of a block's {slots} for pilots."
         )
     if allocate(antennas, slots, snr_db, allocation, "paper").pilot_power <= 0:
         raise InputError(

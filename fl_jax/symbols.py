@@ -15,16 +15,16 @@ def root_mean_square(vector: jax.Array) -> jax.Array:
 
 
 def to_symbols(vector: jax.Array, scale: jax.Array) -> jax.Array:
-    """(d,) -> (s,): symbol i is (x_2i + j x_2i+1) / (a sqrt 2). A zero vector gives zeros."""
-    pairs = jnp.pad(vector, (0, len(vector) % 2)).reshape(-1, 2) / jnp.where(scale > 0, 2**0.5 * scale, 1)
-    return jax.lax.complex(pairs[:, 0], pairs[:, 1])
+    """(d,) -> (s,): symbol i is (x_i + j x_{s+i}) / (a sqrt 2). A zero vector gives zeros."""
+    pairs = jnp.pad(vector, (0, len(vector) % 2)).reshape(2, -1) / jnp.where(scale > 0, 2**0.5 * scale, 1)
+    return jax.lax.complex(pairs[0], pairs[1])
 
 
-def from_symbols(symbols: jax.Array, scale: jax.Array, parameters: int) -> jax.Array:
+def from_symbols(symbols: jax.Array, scale: jax.Array | float, parameters: int) -> jax.Array:
     """(s,) -> (d,), the inverse of `to_symbols`."""
-    return 2**0.5 * scale * jnp.stack([symbols.real, symbols.imag], axis=1).ravel()[:parameters]
+    return 2**0.5 * scale * jnp.concatenate([symbols.real, symbols.imag])[:parameters]
 
 
 def for_parameters(of_symbols: jax.Array, parameters: int) -> jax.Array:
     """(s,) -> (d,): each symbol's value, for both of its parameters."""
-    return jnp.repeat(of_symbols, 2)[:parameters]
+    return jnp.concatenate([of_symbols, of_symbols])[:parameters]

@@ -76,7 +76,7 @@ def _write_report(results: Any, folder: Path) -> None:
     write_report(results, folder)
 
 
-ALGORITHM = Algorithm(
+FL = Algorithm(
     name="fl-sweep",
     config=FLConfig,
     init=init,
@@ -88,5 +88,6 @@ ALGORITHM = Algorithm(
     model=lambda run: {"theta": run.state.theta},
     finish=finish,
     report=_write_report,
+    cpu_options={"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"},
     ceilings={"train_loss": 1e4},
 )

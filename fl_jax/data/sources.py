@@ -68,7 +68,8 @@ def load_dataset(config: FLConfig) -> Dataset:
     else:
         names = ["digits", *PUBLIC_SETS]
         raise InputError(
-            f"--dataset={config.dataset}: unknown name{did_you_mean(name, names)}; use {', '.join(names)} or an .npz file."
+            f"--dataset={config.dataset}: unknown name{did_you_mean(name, names)}; "
+            f"use {', '.join(names)} or an .npz file."
         )
     return make_dataset(
         **arrays,
