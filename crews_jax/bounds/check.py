@@ -1,0 +1,78 @@
+"""The check of the bounds, as the sweep engine sees it."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from crews_jax.bounds import claims, measurement, quadratic
+from crews_jax.bounds.config import MAX_RECEIVERS, CrewsBoundConfig, on_network, training_config
+from crews_jax.bounds.presets import PRESETS
+from crews_jax.checks import check as check_training
+from crews_jax.config import CrewsConfig
+from crews_jax.data.loading import load as load_views
+from crews_jax.data.views import Samples, Views
+from sweep_jax import Algorithm, InputError
+from sweep_jax.verdicts import LOCAL_ESTIMATES
+
+
+def load(config: CrewsBoundConfig) -> Any:
+    if not on_network(config):
+        if config.receivers is None:
+            raise InputError(f"--receivers=none: --problem={config.problem} needs a number.")
+        return quadratic.pattern(config.problem, config.receivers)
+    views = load_views(CrewsConfig(dataset=config.dataset, data_note=config.data_note, receivers=config.receivers))
+    train = views.train
+    # With gaps in the data, a batch's mean loss would not be an unbiased estimate of F.
+    whole = np.arange(len(train.label)) if train.present is None else np.flatnonzero(train.present.all(axis=0))
+    if not len(whole):
+        raise InputError(f"{config.dataset}: no training sample has a view from every receiver. Lower --receivers.")
+    rows = np.random.default_rng(0).permutation(whole)[: config.samples]
+    kept = Samples(train.x[:, rows].astype(np.float64), train.label[rows])
+    note = f"{views.note or Path(config.dataset).name}; {len(rows):,} training samples; {LOCAL_ESTIMATES}"
+    return dataclasses.replace(views, train=kept, test=kept, note=note)
+
+
+def complete(config: CrewsBoundConfig, data: Any) -> CrewsBoundConfig:
+    if not isinstance(data, Views):
+        return config
+    if data.receivers > MAX_RECEIVERS:
+        raise InputError(f"The data has {data.receivers} receivers. Choose at most {MAX_RECEIVERS} with --receivers.")
+    return dataclasses.replace(config, receivers=data.receivers)
+
+
+def check(config: CrewsBoundConfig, data: Any) -> None:
+    if not (config.learning_rate or config.encoder_learning_rate):
+        raise InputError("--learning_rate and --encoder_learning_rate are both 0, so nothing would be trained.")
+    if len(config.presence) not in (0, 1, config.receivers):
+        raise InputError(
+            f"--presence has {len(config.presence)} values for --receivers={config.receivers}; give one, or one each."
+        )
+    if on_network(config):
+        check_training(training_config(config), data)
+        if data.train.present is not None:
+            raise InputError("data has gaps (present), but the bounds need every view of each training sample.")
+    elif not isinstance(data, quadratic.Pattern):
+        raise InputError(f"--problem={config.problem} makes its own data. Use network for yours.")
+
+
+def report(results: Any, folder: Path) -> None:
+    from sweep_jax.bound_report import write_report
+
+    write_report(results, folder, claims.TITLES, PRESETS)
+
+
+CREWS_BOUND = Algorithm(
+    name="crews-bound",
+    config=CrewsBoundConfig,
+    init=measurement.init,
+    step=measurement.step,
+    evaluate=measurement.evaluate,
+    load=load,
+    complete=complete,
+    check=check,
+    finish=claims.verdicts,
+    report=report,
+    float64=True,
+)

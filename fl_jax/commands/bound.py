@@ -1,0 +1,18 @@
+"""Check the convergence bounds of coherence-aware FL against training runs, term by term.
+
+fl-bound --snr_db=0,10,20,30       the terms along a swept setting
+fl-bound --problem=fixed_mask      a problem on which the printed bound fails
+fl-bound --problem=network         a real network, with estimated constants
+fl-bound --random_problems=2000    a search for violations
+"""
+
+from fl_jax.bounds import FL_BOUND, PRESETS, random_problems
+from sweep_jax.commands.bound import bound_command
+
+
+def main() -> None:
+    bound_command(FL_BOUND, __doc__, PRESETS, random_problems)
+
+
+if __name__ == "__main__":
+    main()
