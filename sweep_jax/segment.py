@@ -34,6 +34,11 @@ def _stream(config: Any, stream: int) -> jax.Array:
     return jax.random.fold_in(jax.random.key(config.seed, impl="threefry2x32"), stream)
 
 
+def evaluation_key(config: Any) -> jax.Array:
+    """The key that `Algorithm.evaluate` gets at every evaluation of a run."""
+    return _stream(config, _EVALUATE)
+
+
 def _all_finite(tree: Any) -> jax.Array:
     floats = [leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(leaf.dtype, jnp.inexact)]
     return jnp.array([jnp.isfinite(leaf).all() for leaf in floats], bool).all()
@@ -71,7 +76,7 @@ def programs(algorithm: Algorithm) -> Programs:
         healthy = _all_finite((state, sums))
         for name, ceiling in algorithm.ceilings.items():
             healthy &= ~(means[name] > ceiling)
-        return state, {**means, **algorithm.evaluate(config, data, state, _stream(config, _EVALUATE))}, healthy
+        return state, {**means, **algorithm.evaluate(config, data, state, evaluation_key(config))}, healthy
 
     def start(configs: Any, data: Any) -> Any:
         return map_over(configs, lambda config: start_run(config, data), configs)
