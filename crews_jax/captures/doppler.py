@@ -7,8 +7,11 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+
+from crews_jax.captures.recipe import Recipe
 
 COMPONENTS = 3  # principal components whose spectra are added
 STATIC_SECONDS = 0.08  # deviation of the smoothing that finds the static paths; about 2 Hz and below go with them
@@ -19,14 +22,9 @@ _FADE_SHARE = 1e-3  # of the reference's mean power: keeps the ratio finite in a
 matmul = functools.partial(jnp.matmul, precision="highest")
 
 
-@functools.partial(jax.jit, static_argnames="window_seconds")
+@jax.jit
 def doppler_spectra(
-    csi: ArrayLike,
-    time: ArrayLike,
-    weight: ArrayLike,
-    frame_times: ArrayLike,
-    doppler_hz: ArrayLike,
-    window_seconds: float = 0.25,
+    csi: ArrayLike, time: ArrayLike, weight: ArrayLike, frame_times: ArrayLike, recipe: Recipe
 ) -> Array:
     """P(t, f) = sum_c |sum_p weight_p g(time_p - t) x_pc exp(-2j pi f time_p)|^2, scaled frame by frame.
 
@@ -38,8 +36,7 @@ def doppler_spectra(
         time: Seconds, (..., packet).
         weight: The time that each packet stands for, (..., packet), and 0 for finite padding.
         frame_times: The centre of each frame in seconds, (..., frame).
-        doppler_hz: The centre of each bin, (bin,).
-        window_seconds: The length of g.
+        recipe: Gives the bins f and the length of g.
 
     Returns:
         (..., frame, bin). A frame sums to about 1, or to less when little moves.
@@ -48,10 +45,10 @@ def doppler_spectra(
     def one(csi: Array, time: Array, weight: Array, frame_times: Array) -> Array:
         weight = weight / weight.sum()
         lag = time - frame_times[:, None]
-        window = gaussian_window(2 * lag / window_seconds) * weight
+        window = gaussian_window(2 * lag / recipe.window_seconds) * weight
         moving = _without_static(as_real(motion_signal(csi, weight)), lag, weight)
         directions = principal_directions(moving * jnp.sqrt(window.sum(axis=0))[:, None], COMPONENTS)
-        power = _windowed_power(project(moving, directions), time, window, jnp.asarray(doppler_hz))
+        power = _windowed_power(project(moving, directions), time, window, recipe.doppler_hz)
         total = power.sum(axis=1, keepdims=True)
         return power / jnp.maximum(total + QUIET_SHARE * total.mean(), jnp.finfo(power.dtype).tiny)
 
@@ -117,12 +114,14 @@ def _shares(logarithm: Array, weight: ArrayLike, axis: int) -> Array:
     return share / share.sum(axis, keepdims=True)
 
 
-def _windowed_power(components: Array, time: Array, window: Array, doppler_hz: Array) -> Array:
+def _windowed_power(components: Array, time: Array, window: Array, doppler_hz: np.ndarray) -> Array:
     """The Fourier sum over packets at their own times: no interpolation, so no rate loses its high frequencies."""
-    turns = time[:, None] * doppler_hz
+    below_zero = len(doppler_hz) // 2
+    turns = time[:, None] * doppler_hz[below_zero:].astype(time.dtype)  # f and -f share their cosines and sines
     angle = 2 * jnp.pi * (turns - jnp.round(turns))
     waves = jnp.concatenate([jnp.cos(angle), jnp.sin(angle)], axis=1)
-    parts = as_real(components).T[:, None, :] * window
-    sums = matmul(parts.reshape(-1, len(time)), waves).reshape(2, -1, len(window), 2, len(doppler_hz))
-    real, imaginary = sums[0, :, :, 0] + sums[1, :, :, 1], sums[1, :, :, 0] - sums[0, :, :, 1]
-    return (real**2 + imaginary**2).sum(axis=0)
+    parts = jax.lax.optimization_barrier(as_real(components).T)[:, None, :] * window
+    sums = matmul(parts.reshape(-1, len(time)), waves).reshape(2, components.shape[1], len(window), 2, -1)
+    cosine, sine = (sums[0, :, :, part] + 1j * sums[1, :, :, part] for part in (0, 1))
+    spectra = jnp.concatenate([(cosine + 1j * sine)[..., ::-1][..., :below_zero], cosine - 1j * sine], axis=-1)
+    return (spectra.real**2 + spectra.imag**2).sum(axis=0)

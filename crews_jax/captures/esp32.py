@@ -1,7 +1,5 @@
 """ESP32 CSV logs: a row for each packet, with its CSI as a list of bytes in brackets."""
 
-import re
-
 import numpy as np
 
 from crews_jax.captures.capture import Capture, CaptureError, cut_off, data_subcarriers, unwrap_clock
@@ -9,8 +7,8 @@ from crews_jax.captures.capture import Capture, CaptureError, cut_off, data_subc
 _MARKER = b"CSI_DATA"
 _MAX_DAMAGED_SHARE = 0.2  # serial links garble a row now and then
 # Where ESP32-CSI-Tool puts the columns that matter here, for logs without a header.
-_COLUMNS = {b"mac": 2, b"secondary_channel": 17, b"local_timestamp": 18}
-_SEPARATOR = re.compile(rb"[,;\t]")
+_NEEDED = {b"mac": 2, b"secondary_channel": 17, b"local_timestamp": 18}
+_WIDTHS_WITHOUT_HEADER = (25, 26)
 _VALUE_COUNTS = (128, 256, 376, 380, 384, 612)  # the legacy training field, with or without the HT ones
 
 
@@ -20,13 +18,13 @@ def is_esp32(data: bytes) -> bool:
 
 def read_esp32(data: bytes, allow_cut_off: bool) -> Capture:
     """The legacy training field of each row: the only 64 subcarriers that every kind of packet has."""
-    columns, damaged, last_is_open = None, 0, False
+    names, damaged, last_is_open = None, 0, False
     rows = []
     for line in data.splitlines():
         if b"local_timestamp" in line.lower():
-            columns = _named_columns(line)
-        elif _MARKER in line:  # anything else is the board's own logging
-            row = _parse_row(line if columns else line[line.index(_MARKER) :], columns or list(_COLUMNS.values()))
+            names = _header(line)
+        elif _MARKER in line or line.endswith(b" ]"):  # anything else is the board's own logging
+            row = _parse_row(line, names)
             last_is_open = row is None and b"]" not in line
             damaged += row is None
             rows += [row] if row else []
@@ -38,7 +36,7 @@ def read_esp32(data: bytes, allow_cut_off: bool) -> Capture:
     if not rows and not damaged:
         raise CaptureError("an ESP32 log without a row of CSI")
     if damaged > _MAX_DAMAGED_SHARE * (len(rows) + damaged):
-        raise CaptureError(f"damaged: {damaged:,} of its {len(rows) + damaged:,} ESP32 rows cannot be read")
+        raise CaptureError(f"damaged: {damaged:,} of its {len(rows) + damaged:,} rows do not fit ESP32's columns")
     if damaged:
         remarks.append(f"{damaged:,} of {len(rows) + damaged:,} rows are garbled and were left out")
 
@@ -67,27 +65,30 @@ def read_esp32(data: bytes, allow_cut_off: bool) -> Capture:
 
 
 def _cells(text: bytes) -> list[bytes]:
-    return [cell.strip(b' "').lower() for cell in _SEPARATOR.split(text)]
+    separator = max(b",", b";", b"\t", key=text.count)
+    return [cell.strip(b' "').lower() for cell in text.rstrip(separator + b" ").split(separator)]
 
 
-def _named_columns(header: bytes) -> list[int]:
-    names = _cells(header)
-    if missing := [name.decode() for name in _COLUMNS if name not in names]:
+def _header(line: bytes) -> list[bytes]:
+    names = _cells(line)
+    if missing := [name.decode() for name in _NEEDED if name not in names]:
         raise CaptureError(f"an ESP32 log without the column {missing[0]}")
-    return [names.index(name) for name in _COLUMNS]
+    return names
 
 
-def _parse_row(line: bytes, columns: list[int]) -> tuple[bytes, int, int, np.ndarray] | None:
+def _parse_row(line: bytes, names: list[bytes] | None) -> tuple[bytes, int, int, np.ndarray] | None:
     """The transmitter, secondary channel, clock and 128 values of a row, or None if it is garbled."""
     start, end = line.rfind(b"["), line.rfind(b"]")
-    if not 0 <= start < end or line.count(_MARKER) > 1:
+    if not 0 <= start < end or line.count(_MARKER) != 1:
         return None
+    cells = _cells(line[0 if names else line.index(_MARKER) : start] + b"list" + line[end + 1 :])
+    if len(cells) not in ((len(names),) if names else _WIDTHS_WITHOUT_HEADER):
+        return None
+    source, *numbers = (cells[names.index(name) if names else place] for name, place in _NEEDED.items())
     try:
-        cells = _cells(line[:start])
-        source, secondary, clock = (cells[column] for column in columns)
+        secondary, clock = (int(number.removesuffix(b".0")) for number in numbers)
         values = np.array(line[start + 1 : end].replace(b",", b" ").split(), dtype=np.int8)
-        if len(values) in _VALUE_COUNTS and int(secondary) in (0, 1, 2) and len(source) <= 17:
-            return source, int(secondary), int(clock) % 2**32, values[:128]
-    except (ValueError, OverflowError, IndexError):
-        pass
-    return None
+    except (ValueError, OverflowError):
+        return None
+    is_sound = len(values) in _VALUE_COUNTS and secondary in (0, 1, 2) and len(source) <= 17
+    return (source, secondary, clock % 2**32, values[:128]) if is_sound else None

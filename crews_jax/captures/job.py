@@ -130,7 +130,11 @@ def _is_whole(path: Path) -> bool:
 
 
 def _write_part(part: _Part) -> int:
-    samples = [make_sample(recording, part.receivers, part.kind, part.recipe) for recording in part.recordings]
+    import scipy.linalg  # noqa: F401  (JAX's eigh runs on SciPy's BLAS, which must be loaded before it can be limited)
+    import threadpoolctl
+
+    with threadpoolctl.threadpool_limits(1):  # the matrices are small, so BLAS threads would only wait for each other
+        samples = [make_sample(recording, part.receivers, part.kind, part.recipe) for recording in part.recordings]
     x, present, seconds, faults, formats = zip(*samples, strict=True)
     log = json.dumps([[entry for entries in lists for entry in entries] for lists in (faults, formats)])
     with atomic_write(part.path) as partial:

@@ -1,6 +1,7 @@
 """A user's own list of captures: a row for each recording and receiver."""
 
 import re
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from crews_jax.data.spreadsheet import Row, read_table
 MAX_RECEIVERS = 64
 MAX_NAME_LENGTH = 200
 _WHOLE_NUMBER = re.compile(r"0*([0-9]{1,18}?)(?:[.,]0{1,2})?")
+_REFORMATTED_NUMBER = re.compile(r"\d([.,]\d+)?[eE][+-]\d+|[1-9]\d{0,2}([.,' ]\d{3}){1,2}")
 _NO_VALUE = re.compile(r"n/a|nan|null|-|\?|#[a-z/0]+[!?]|#n/a", re.IGNORECASE)
 
 
@@ -58,7 +60,7 @@ def read_manifest(path: str | Path) -> Catalogue:
 
 def plain_name(text: str) -> str:
     """`3`, `03` and `3.0` are one name, since spreadsheets turn each into the others."""
-    number = _WHOLE_NUMBER.fullmatch(text)
+    number = _WHOLE_NUMBER.fullmatch(unicodedata.normalize("NFKC", text))
     return number[1] if number else " ".join(text.split())
 
 
@@ -68,6 +70,11 @@ def _names(rows: list[Row], column: str) -> list[str]:
     for row, name in zip(rows, names, strict=True):
         if not name or _NO_VALUE.fullmatch(name):
             raise row.error(f"{column} is {name!r}, which stands for a missing value. Fill it in, or remove the row.")
+        if _REFORMATTED_NUMBER.fullmatch(name):  # an exponent drops digits, which can merge two recordings
+            raise row.error(
+                f"{column} is {name!r}, which looks like a number that a spreadsheet reformatted. "
+                "Format the column as text, or start its names with a letter."
+            )
         if len(name) > MAX_NAME_LENGTH:
             raise row.error(f"{column} is longer than {MAX_NAME_LENGTH} characters.")
         spelling, line = spellings.setdefault(name.casefold(), (name, row.line))

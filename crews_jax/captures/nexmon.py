@@ -41,7 +41,7 @@ def read_nexmon(data: bytes, chip: str | None, allow_cut_off: bool) -> Capture:
 
     size = _FFT_SIZES[length]
     layout = {"names": ["header", "words"], "formats": [_HEADER, ("<u4", size)], "itemsize": length}
-    packets = np.frombuffer(b"".join(payloads), np.dtype(layout))  # type: ignore[call-overload]
+    packets: np.ndarray = np.frombuffer(b"".join(payloads), np.dtype(layout))  # type: ignore[call-overload]
     headers = packets["header"]
     slot = headers["slot"][:, 0] | headers["slot"][:, 1]  # firmwares disagree on the byte order
     if length == _HEADER.itemsize + 4 * size + _UBILOCATE_TRAILER:
@@ -71,7 +71,7 @@ def read_nexmon(data: bytes, chip: str | None, allow_cut_off: bool) -> Capture:
         csi=csi,
         time=(nanoseconds - nanoseconds.min()) / 1e9,
         format=f"{name} {chip}, {size * 20 // 64} MHz",
-        measured=csi.any(axis=1),
+        measured=np.asarray(csi.any(axis=1)),
         subcarriers=subcarriers,
         carries_data=data_subcarriers(subcarriers, size),
         link=(source << 16 | headers["channel"])[first],

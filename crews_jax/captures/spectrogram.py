@@ -34,8 +34,7 @@ def spectrogram(capture: Capture, recipe: Recipe) -> Spectrogram:
     _check_size(len(time), recipe)
 
     packets = _padded(csi, np.complex64), _padded(time, np.float32), _padded(weight, np.float32)
-    axes = frame_times.astype(np.float32), recipe.doppler_hz.astype(np.float32)
-    power = np.array(doppler_spectra(*packets, *axes, recipe.window_seconds))
+    power = np.array(doppler_spectra(*packets, frame_times.astype(np.float32), recipe))
     nyquist = 0.5 / usual_gap
     aliased = np.abs(recipe.doppler_hz) > 1.001 * nyquist
     power[:, aliased] = 0

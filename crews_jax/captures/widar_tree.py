@@ -100,9 +100,7 @@ def _files_by_kind(root: Path) -> tuple[dict[Kind, _Files], list[Path]]:
             found[kind] += matlab
         else:
             undecided += matlab
-    for kind in ("dfs", "bvp"):  # files that cannot be read are named as faults of whichever kind is prepared
-        if found[kind] or (kind == "bvp" and not found["dfs"]):
-            found[kind] += undecided
+    found["dfs" if found["dfs"] else "bvp"] += undecided  # to be named as faults
     return found, misnamed
 
 

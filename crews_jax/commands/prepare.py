@@ -114,9 +114,10 @@ def _catalogue() -> Catalogue:
 def _items(flag: str) -> list[str]:
     """A list flag's values, with each range such as 10..17 written out."""
     items = []
-    for item in filter(None, FLAGS[flag].value):
+    for item in filter(None, getattr(FLAGS, flag)):
         ends = re.fullmatch(r"(\d{1,4})\.\.(\d{1,4})", item)
-        items += [str(number) for number in range(int(ends[1]), int(ends[2]) + 1)] or [item] if ends else [item]
+        numbers = range(int(ends[1]), int(ends[2]) + 1) if ends else ()
+        items += [str(number) for number in numbers] or [item]
     return items
 
 
