@@ -1,9 +1,11 @@
 """Keeping XLA from fusing a computation into its users."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 
 def unfused(function: Callable[[jax.Array], jax.Array], operand: jax.Array) -> jax.Array:
@@ -15,3 +17,19 @@ def unfused(function: Callable[[jax.Array], jax.Array], operand: jax.Array) -> j
     never = jnp.square(operand.ravel()[0].real.astype(jnp.float32)) < -1
     result = jax.eval_shape(function, operand)
     return jax.lax.cond(never, lambda _: jnp.zeros_like(result), function, operand)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
+def transposed(array: jax.Array, axes: tuple[int, ...]) -> jax.Array:
+    """`unfused_transpose`, with a gradient that is unfused too."""
+    return unfused_transpose(array, axes)
+
+
+def unfused_transpose(array: jax.Array, axes: Sequence[int]) -> jax.Array:
+    return unfused(lambda array: array.transpose(axes), array)
+
+
+transposed.defvjp(
+    lambda array, axes: (unfused_transpose(array, axes), None),
+    lambda axes, _, slope: (unfused_transpose(slope, np.argsort(axes).tolist()),),
+)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fl_jax.fusion import unfused
+from fl_jax.fusion import unfused_transpose
 
 
 @jax.custom_vjp
@@ -39,7 +39,7 @@ def _backward(saved: tuple[jax.Array, ...], slope: jax.Array) -> tuple[jax.Array
     by_shifted = jnp.einsum("fn,pn->fp", by_product, patches)
     copies = np.argsort(_kernel_sources(kernel.shape), axis=None)[-4 * kernel.size :].reshape(-1, 4).T
     by_kernel = functools.reduce(jnp.add, [_take(by_shifted, copy) for copy in copies]).reshape(kernel.shape)
-    return _sum_patches(unfused(jnp.transpose, shifted) @ by_product, x.shape), by_kernel, slope.sum(1)
+    return _sum_patches(unfused_transpose(shifted, (1, 0)) @ by_product, x.shape), by_kernel, slope.sum(1)
 
 
 pooled_convolution.defvjp(_forward, _backward)
@@ -61,7 +61,7 @@ def _patches(x: jax.Array) -> jax.Array:
     """(36 C, positions x batch). With even and odd pixels as separate channels, a patch is 3x3 at stride 1."""
     channels, height, width, batch = x.shape
     rows, run = height // 2 - 2, (width // 2 - 2) * batch
-    x = unfused(lambda x: x.transpose(2, 4, 0, 1, 3, 5), x.reshape(channels, height // 2, 2, width // 2, 2, batch))
+    x = unfused_transpose(x.reshape(channels, height // 2, 2, width // 2, 2, batch), (2, 4, 0, 1, 3, 5))
     x = x.reshape(4 * channels, height // 2, -1)
     x = jnp.stack([x[:, :, j * batch : j * batch + run] for j in range(3)]).reshape(12 * channels, -1)
     return jnp.stack([x[:, i * run : (i + rows) * run] for i in range(3)]).reshape(36 * channels, -1)
@@ -77,5 +77,5 @@ def _sum_patches(patches: jax.Array, shape: tuple[int, ...]) -> jax.Array:
         return functools.reduce(jnp.add, [jnp.pad(three[i], [*others, (i * step, (2 - i) * step)]) for i in range(3)])
 
     x = overlap(overlap(patches.reshape(3, 12 * channels, -1), run).reshape(3, 4 * channels, height // 2, run), batch)
-    x = unfused(lambda x: x.transpose(2, 3, 0, 4, 1, 5), x.reshape(2, 2, channels, height // 2, width // 2, batch))
+    x = unfused_transpose(x.reshape(2, 2, channels, height // 2, width // 2, batch), (2, 3, 0, 4, 1, 5))
     return x.reshape(shape)

@@ -4,27 +4,11 @@ import math
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
 from fl_jax.models.layers import convolve, dense, uniform, with_channels
+from fl_jax.models.matmul_convolution import matmul_convolve
 
 GROUPS = 2
-
-
-def patch_convolve(images: jax.Array, kernel: jax.Array, stride: int, padding: int) -> jax.Array:
-    """`convolve` as shifted slices and one matrix product. On a CPU, XLA's own is slow inside a loop."""
-    size, (height, width) = len(kernel), images.shape[1:3]
-    padded = jnp.pad(images, ((0, 0), (padding, padding), (padding, padding), (0, 0)))
-    shifts = [(i, j) for i in range(size) for j in range(size)]
-    ends = [(len(images), i + height, j + width, images.shape[-1]) for i, j in shifts]
-    slices = [
-        jax.lax.slice(padded, (0, i, j, 0), end, (1, stride, stride, 1))
-        for (i, j), end in zip(shifts, ends, strict=True)
-    ]
-    patches = jnp.concatenate(slices, axis=-1)
-    return (patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, kernel.shape[-1])).reshape(
-        *patches.shape[:3], -1
-    )
 
 
 class ConvNorm(nn.Module):
@@ -37,7 +21,7 @@ class ConvNorm(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         shape = (self.size, self.size, x.shape[-1], self.features)
         kernel = self.param("kernel", uniform(math.prod(shape[:3])), shape)
-        x = (convolve if self.wide else patch_convolve)(x, kernel, self.stride, self.size // 2)
+        x = (convolve if self.wide else matmul_convolve)(x, kernel, self.stride, self.size // 2)
         return nn.GroupNorm(math.gcd(GROUPS, self.features), epsilon=1e-5, name="norm")(x)
 
 

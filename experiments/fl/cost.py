@@ -1,0 +1,96 @@
+"""Accuracy against normalised communication cost, as in Fig 4a, 4b, 5a and 5b."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from experiments.fl import study
+from sweep_jax.plots import new_figure, plot_band
+from sweep_jax.summary import format_interval, mean_interval
+
+
+def interval(values: Any) -> str:
+    return format_interval(*map(float, mean_interval(values)))
+
+
+def runs_of(results: xr.Dataset, method: str, overhead: float) -> xr.Dataset:
+    return study.select(results, **study.METHODS[method], pilot_overhead=overhead)
+
+
+def cost_to_reach(runs: xr.Dataset, target: float) -> np.ndarray:
+    """(seeds,) the cost at the first evaluation with the target accuracy, or NaN."""
+    return runs["cost"].where(runs["test_accuracy"] >= target).min("round").values
+
+
+def saving(results: xr.Dataset, overhead: float, target: float) -> str:
+    ours, theirs = (cost_to_reach(runs_of(results, m, overhead), target) for m in ("product + PLMF", "conventional"))
+    if missed := np.isnan([ours, theirs]).sum():
+        return f"{missed} of {2 * len(ours)} runs do not reach {target:.0%}"
+    return f"{interval(theirs - ours)}, which is {1 - ours.mean() / theirs.mean():.1%} of conventional's slots"
+
+
+def draw(panel: Any, results: xr.Dataset, methods: list[str], overhead: float) -> None:
+    for method in methods:
+        runs = runs_of(results, method, overhead)
+        plot_band(panel, runs["cost"].mean("run"), runs["test_accuracy"].values, method, **study.STYLES[method])
+    panel.set(xlabel="normalised communication cost", ylabel="test accuracy", title=f"λ = {overhead}")
+    panel.legend(loc="lower right", frameon=False)
+
+
+def mnist_figure(title: str, overhead: float) -> None:
+    methods = ["product + PLMF", "product + zero", "conventional", "additive + PLMF"]
+    base = study.sized(
+        small={"rounds": 40, "eval_every": 2},
+        paper={"rounds": 100, "eval_every": 1, "local_epochs": 5},
+        dataset="mnist",
+    )
+    results = study.train_methods(base, methods, pilot_overhead=overhead)
+    figure, panel = new_figure()
+    draw(panel, results, methods, overhead)
+    panel.set_ylim(0.85, 1)
+
+    def behind(method: str) -> str:
+        last = [runs_of(results, name, overhead)["test_accuracy"].values[:, -1] for name in (method, methods[0])]
+        return f"{interval(last[0] - last[1])} against product + PLMF at round {base.rounds}"
+
+    rows = [
+        ("cost saved over conventional at 95%", "about 0.3", saving(results, overhead, 0.95)),
+        ("zero filling's accuracy", "lower", behind("product + zero")),
+        ("additive superposition's accuracy", "poor", behind("additive + PLMF")),
+    ]
+    study.publish(title, study.claims(rows), study.size_note(results), figure)
+
+
+def cifar_figure(title: str, snr_db: float, paper_saving: str) -> None:
+    methods, overheads = ["product + PLMF", "conventional"], [0.2, 0.4]
+    base = study.sized(
+        small={"width": 8, "clients": 5, "local_steps": 8, "rounds": 20, "eval_every": 4},
+        paper={"clients": 40, "local_epochs": 5, "rounds": 100, "eval_every": 1},
+        dataset="cifar10",
+        model="resnet18",
+        partition="dirichlet",
+        learning_rate=0.05,
+        dynamic_fraction=0.4,
+        antennas=30,
+        snr_db=snr_db,
+    )
+    target = {"small": 0.25, "paper": 0.66}[study.FLAGS.size]
+    results = study.train_methods(base, methods, pilot_overhead=overheads)
+    figure, panels = new_figure(1, 2, size=(4.6, 3.8), sharey=True)
+    rows = []
+    for panel, overhead in zip(panels, overheads, strict=True):
+        draw(panel, results, methods, overhead)
+        ours, theirs = (runs_of(results, method, overhead) for method in methods)
+        # Conventional has fewer rounds by the time that it has spent what product spends in all.
+        budget = ours["cost"].values[0, -1]
+        then = [
+            np.interp(budget, *curve)
+            for curve in zip(theirs["cost"].values, theirs["test_accuracy"].values, strict=True)
+        ]
+        lead = interval(ours["test_accuracy"].values[:, -1] - then)
+        rows.append((f"λ = {overhead}: accuracy over conventional at cost {budget:g}", "higher", lead))
+        rows.append((f"λ = {overhead}: cost saved at {target:.0%}", paper_saving, saving(results, overhead, target)))
+    spread = results["test_accuracy"]
+    panels[0].set_ylim(0.05, float(spread.max()) + 0.05)
+    study.publish(title, study.claims(rows), study.size_note(results), figure)

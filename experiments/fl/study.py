@@ -1,0 +1,87 @@
+"""What the FL experiments share: their flags, the sweep, and the page of results."""
+
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import pandas as pd
+import xarray as xr
+from absl import flags
+from matplotlib.figure import Figure
+
+from fl_jax import FL, FLConfig
+from sweep_jax import files, grid, sweep
+from sweep_jax.commands import terminal
+from sweep_jax.commands.program import run_program
+from sweep_jax.page import Section, write_page
+from sweep_jax.publication import markdown_table
+
+FLAGS = flags.FLAGS
+
+METHODS = {
+    "product + PLMF": {"scheme": "product", "fill": "plmf"},
+    "product + zero": {"scheme": "product", "fill": "zero"},
+    "conventional": {"scheme": "conventional", "fill": "plmf"},
+    "additive + PLMF": {"scheme": "additive", "fill": "plmf"},
+    "truncated + zero": {"scheme": "truncated", "fill": "zero"},
+    "truncated + PLMF": {"scheme": "truncated", "fill": "plmf"},
+}
+STYLES = {name: {"color": f"C{index}", "linestyle": "-" if index < 3 else "--"} for index, name in enumerate(METHODS)}
+
+
+def run(main: Callable[[], None], doc: str | None, name: str, seeds: int = 3, sizes: bool = True) -> NoReturn:
+    if sizes:
+        flags.DEFINE_enum("size", "small", ["small", "paper"], "small suits two cores; paper has the paper's settings.")
+    flags.DEFINE_string("data_dir", None, "The folder of the data set's files.")
+    flags.DEFINE_string("out", None, f"The result folder, by default results/fl-{name}. A sweep there goes on.")
+    flags.DEFINE_integer("seeds", seeds, "How many seeds.", lower_bound=1)
+    flags.DEFINE_integer("rounds", None, "Rounds, in place of the experiment's own.", lower_bound=1)
+
+    def start() -> None:
+        FLAGS.out = FLAGS.out or f"results/fl-{name}" + (f"-{FLAGS.size}" if sizes else "")
+        main()
+
+    run_program(start, doc)
+
+
+def sized(small: dict[str, Any], paper: dict[str, Any], **shared: Any) -> FLConfig:
+    """The base config of the size that was asked for."""
+    settings = shared | {"small": small, "paper": paper}[FLAGS.size] | {"data_dir": FLAGS.data_dir}
+    return FLConfig(**settings | ({"rounds": FLAGS.rounds} if FLAGS.rounds else {}))
+
+
+def train(configs: Sequence[FLConfig], folder: str = "runs") -> xr.Dataset:
+    with terminal.progress_bar() as progress:
+        return sweep(FL, configs, out=Path(FLAGS.out, folder), progress=progress, flags=sys.argv[1:])
+
+
+def train_methods(base: FLConfig, methods: Sequence[str], **axes: Any) -> xr.Dataset:
+    return train([run for name in methods for run in grid(base, **METHODS[name], **axes, seed=range(FLAGS.seeds))])
+
+
+def select(results: xr.Dataset, **settings: Any) -> xr.Dataset:
+    """The runs with these settings, in the order of their seeds. Diverged ones stay, and turn a mean into NaN."""
+    for name, value in settings.items():
+        results = results.isel(run=(results[name] == value).values)
+    return results.sortby("seed")
+
+
+def size_note(results: xr.Dataset) -> str:
+    first = results.isel(run=0)
+    text = f"{first['dataset'].item()}, {first['clients'].item()} clients, {FLAGS.seeds} seeds; bands are 95% intervals"
+    scale = "scaled down from the paper" if FLAGS.size == "small" or FLAGS.rounds else ""
+    return "; ".join(part for part in (scale, text, results.attrs["note"]) if part)
+
+
+def publish(title: str, table: pd.DataFrame, note: str, figure: Figure | None = None) -> None:
+    """Write report.html, table.md and plots/figure.png, and print the table."""
+    folder = Path(FLAGS.out)
+    files.write_text(folder / "table.md", markdown_table(table, note))
+    page = write_page(folder, title, [Section("figure", "Results", table=table, figure=figure)], note)
+    terminal.print_table(table, title)
+    print(f"Data: {note}\nReport: {page}")
+
+
+def claims(rows: Sequence[tuple[str, str, str]]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=["claim", "paper", "ours"])

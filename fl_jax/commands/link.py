@@ -1,0 +1,49 @@
+"""Measure the downlink alone: each closed form of Eq 9-15 beside its Monte Carlo estimate. Noise power is 1.
+
+A comma list makes a setting an axis of the grid: fl-link --antennas=4,20 --snr_db=0,10,20 --pilot_gain=paper,physical
+"""
+
+import sys
+
+from absl import flags
+
+from fl_jax.link import LinkConfig, check_links, measure_links
+from sweep_jax import files, grid
+from sweep_jax.commands import terminal
+from sweep_jax.commands.flags import axes_as_flags, define_settings
+from sweep_jax.commands.program import run_program
+from sweep_jax.folder import environment, new_folder
+
+FLAGS = flags.FLAGS
+EXAMPLE = {"allocation": ["paper", "optimal"], "pilot_gain": ["paper", "physical"], "snr_db": [0, 10, 20, 30]}
+
+
+def measure(axes: dict[str, list]) -> None:
+    if not axes:
+        axes = EXAMPLE
+        print(f"No setting was given, so this runs an example: {' '.join(axes_as_flags(axes))}")
+    configs = check_links(grid(LinkConfig(), **axes), FLAGS.chunk_size)
+    folder = new_folder(FLAGS.out, "fl-link")
+    with terminal.progress_bar() as progress:
+        table = measure_links(configs, FLAGS.chunk_size, progress)
+    files.write_csv(folder / "runs.csv", table)
+    given = FLAGS.read_flags_from_files(sys.argv[1:])
+    files.write_json(folder / "manifest.json", {"command": "fl-link", "flags": given, **environment()}, indent=1)
+
+    from fl_jax import link_report  # matplotlib is slow to import
+    from sweep_jax.page import write_page
+
+    terminal.print_table(link_report.side_by_side(table), "Closed form | Monte Carlo ± its standard error")
+    print(f"The largest gap is {link_report.largest_deviation(table):.1f} standard errors.")
+    print(f"Report: {write_page(folder, 'fl-link', link_report.sections(table))}")
+
+
+def main() -> None:
+    read_axes = define_settings(LinkConfig)
+    flags.DEFINE_string("out", None, "The result folder, which must be new; by default one under results/.")
+    flags.DEFINE_integer("chunk_size", None, "The most settings in one compiled call.")
+    run_program(lambda: measure(read_axes()), __doc__)
+
+
+if __name__ == "__main__":
+    main()
