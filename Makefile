@@ -16,8 +16,8 @@ lint: $(VENV)/.installed-test
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-benchmark: $(VENV)/.installed-bench
-	$(BIN)/python -m benchmarks.run $(FLAGS)
+benchmark: $(VENV)/.installed-bench $(VENV)-pfl/.installed
+	$(BIN)/python -m benchmarks.run --pfl_python=$(VENV)-pfl/bin/python $(FLAGS)
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=...")'
@@ -30,4 +30,10 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable ".[$*]"
+	touch $@
+
+# pfl pins an absl-py that is older than ours.
+$(VENV)-pfl/.installed:
+	$(PYTHON) -m venv $(VENV)-pfl
+	$(VENV)-pfl/bin/pip install --quiet --disable-pip-version-check torch==2.13.0 pfl==0.6.0
 	touch $@

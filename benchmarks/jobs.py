@@ -1,0 +1,192 @@
+"""The benchmark's jobs: our command, the same work for each peer, and the arithmetic that it needs."""
+
+import dataclasses
+import functools
+import itertools
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import crews_jax
+import fl_jax
+from crews_jax.data.loading import load as load_views
+from fl_jax.data.sources import load_dataset
+from sweep_jax.commands.flags import axes_as_flags
+from sweep_jax.datafile import read_arrays
+
+# Multiply-adds of each layer for one sample.
+LAYERS = {
+    "mlp": [784 * 64, 64 * 10],
+    "cnn": [24 * 24 * 25 * 10, 8 * 8 * 250 * 20, 320 * 50, 50 * 10],
+    "resnet18": [1024 * 27 * 64, *[1024 * 9 * 64 * 64] * 13, *[256 * 10 * 64 * 128] * 3, 512 * 10],
+}
+
+
+class Inputs(NamedTuple):
+    mnist: str
+    cifar10: str
+    views: str
+    scratch: Path
+    repeat_seeds: int = 1
+
+
+class Peer(NamedTuple):
+    library: str
+    setup: str
+    module: str  # in benchmarks.peers
+    per_core: bool = False
+    options: Mapping[str, Any] = {}
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    title: str
+    command: list[str]  # ours, without --out
+    settings: dict[str, Any]  # the peers'
+    runs: list[dict[str, Any]]
+    peers: Sequence[Peer]
+    flops: float | None  # of the plain algorithm, whatever form it is computed in
+    table: str = "runs.csv"
+    score: str = "test_accuracy"
+    tolerance: float = 0.02  # between our mean score and a peer's
+
+
+def ours(command: str, **axes: Any) -> list[str]:
+    return [str(Path(sys.executable).with_name(command)), *axes_as_flags(axes)]
+
+
+def on_all_and_each_core(library: str, module: str, setup: str = "loop", **options: Any) -> list[Peer]:
+    return [
+        Peer(library, f"{setup}, all threads", module, False, options),
+        Peer(library, f"{setup}, a process a core", module, True, options),
+    ]
+
+
+def _torch_peers(module: str) -> list[Peer]:
+    return on_all_and_each_core("PyTorch", module, vmap=False) + on_all_and_each_core(
+        "PyTorch", module, "vmap", vmap=True, channels_last=False
+    )
+
+
+def _grid(**axes: Sequence[Any]) -> list[dict[str, Any]]:
+    return [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
+
+
+def _training_flops(layers: Sequence[int]) -> int:
+    """Forward, and backward to weights and inputs. The first layer needs no gradient of its input."""
+    return 2 * (3 * sum(layers) - layers[0])
+
+
+@functools.cache
+def _images(dataset: str, folder: str, scratch: Path) -> tuple[str, int]:
+    """A file of standardised (sample, channel, height, width) arrays for the peers, and its number of test samples."""
+    data = load_dataset(fl_jax.FLConfig(dataset=dataset, data_dir=folder))
+    arrays: dict[str, Any] = {}
+    for prefix, (x, label) in {"": data.train, "test_": data.test}.items():
+        images = (x.reshape(*x.shape[:3], -1) - data.mean) / data.deviation
+        arrays[f"{prefix}x"] = np.ascontiguousarray(np.moveaxis(images, -1, 1), np.float32)
+        arrays[f"{prefix}label"] = label.astype(np.int64)
+    np.savez(path := scratch / f"{dataset}.npz", **arrays)
+    return str(path), len(data.test.label)
+
+
+def _federated(
+    title: str, inputs: Inputs, dataset: str, axes: dict[str, Any], peers: Sequence[Peer], **changes: Any
+) -> Job:
+    folder = getattr(inputs, dataset)
+    axes = axes | {"seed": range(inputs.repeat_seeds * len(axes["seed"]))}
+    path, tests = _images(dataset, folder, inputs.scratch)
+    shared: dict[str, Any] = {"model": "cnn", "clients": 50, "rounds": 40, "eval_every": 10, "local_steps": 5}
+    shared |= {"batch_size": 16, "learning_rate": 0.1, **changes}
+    scheme = "product" if "snr_db" in axes else "ideal"
+    runs, layers = _grid(**axes), LAYERS[shared["model"]]
+    samples = shared["rounds"] * shared["clients"] * shared["local_steps"] * shared["batch_size"]
+    evaluated = -(-shared["rounds"] // shared["eval_every"]) * tests
+    return Job(
+        title.format(len(runs)),
+        ours("fl-sweep", dataset=dataset, data_dir=folder, scheme=scheme, **shared, **axes),
+        shared | {"data": path, "channels_last": True},
+        runs,
+        peers,
+        len(runs) * (samples * _training_flops(layers) + evaluated * 2 * sum(layers)),
+    )
+
+
+def fl_cnn(inputs: Inputs) -> Job:
+    axes = {"seed": range(4), "snr_db": [10, 15, 20, 30]}
+    return _federated("FL, MNIST CNN, {} runs of 40 rounds", inputs, "mnist", axes, _torch_peers("torch_fl"))
+
+
+def fl_ideal(inputs: Inputs) -> Job:
+    peers = on_all_and_each_core("pfl", "pfl_fl", "FedAvg") + on_all_and_each_core("FedJAX", "fedjax_fl", "FedAvg")
+    return _federated("FL, MNIST CNN, ideal channel, {} runs of 40 rounds", inputs, "mnist", {"seed": range(16)}, peers)
+
+
+def fl_mlp(inputs: Inputs) -> Job:
+    axes = {"seed": range(8), "snr_db": [10, 12, 14, 16, 18, 20, 25, 30]}
+    title = "FL, MNIST MLP, {} runs of 40 rounds"
+    return _federated(title, inputs, "mnist", axes, _torch_peers("torch_fl"), model="mlp")
+
+
+def resnet(inputs: Inputs) -> Job:
+    changes = {"model": "resnet18", "clients": 4, "rounds": 4, "local_steps": 10, "learning_rate": 0.01}
+    peers = on_all_and_each_core("PyTorch", "torch_fl", vmap=False)
+    job = _federated("ResNet-18, {} runs of 160 client steps", inputs, "cifar10", {"seed": range(2)}, peers, **changes)
+    return dataclasses.replace(job, tolerance=0.05)  # so early in training, seeds differ by this much
+
+
+def _views(dataset: str, path: Path) -> tuple[Any, int, int]:
+    """Write (receiver, sample, feature, time) arrays for the peers. Returns the data, and one view's multiply-adds."""
+    data = load_views(crews_jax.CrewsConfig(dataset=dataset))
+    arrays: dict[str, Any] = {}
+    for prefix, samples in {"": data.train, "test_": data.test}.items():
+        arrays |= {f"{prefix}x": samples.x.swapaxes(2, 3).copy(), f"{prefix}label": samples.label.astype(np.int64)}
+    np.savez(path, **arrays)
+    frames, features = data.view_shape
+    first = -(-frames // 2) * 3 * features * 32
+    return data, first, -(-frames // 4) * (96 * 32 + 32 * 32) + 32 * 48 + 48 * 128
+
+
+def crews(inputs: Inputs) -> Job:
+    data, first, rest = _views(inputs.views, path := inputs.scratch / "views.npz")
+    shared: dict[str, Any] = {"rounds": 2000, "eval_every": 500, "drop_rate": 0.5}
+    seeds = range(32 * inputs.repeat_seeds)
+    head, receivers = 128 * 64 + 64 * data.classes, data.receivers
+    training = 2000 * 64 * (receivers / 2 * _training_flops([first, rest]) + 6 * head)
+    evaluation = 4 * len(data.test.label) * 2 * (receivers * (first + rest) + (2**receivers - 1) * head)
+    return Job(
+        f"CREWS, {len(seeds)} runs of 2,000 rounds, drop rate 0.5",
+        ours("crews-sweep", dataset=inputs.views, condition="loss", seed=seeds, **shared),
+        shared | {"data": str(path)},
+        _grid(seed=seeds),
+        _torch_peers("torch_crews"),
+        len(seeds) * (training + evaluation),
+    )
+
+
+def masks(inputs: Inputs) -> Job:
+    """Views are repeated to make eight receivers. The short training beforehand is not timed."""
+    arrays: dict[str, Any] = read_arrays(inputs.views)
+    arrays["x"] = arrays["x"][:, np.arange(8) % arrays["x"].shape[1]]
+    np.savez(dataset := inputs.scratch / "eight.npz", **arrays)
+    _views(str(dataset), path := inputs.scratch / "eight_for_peers.npz")
+    trained = inputs.scratch / "trained"
+    command = ours("crews-sweep", dataset=dataset, condition="loss", rounds=200, seed=range(32), out=trained)
+    subprocess.run(command, check=True, capture_output=True)
+    peers = on_all_and_each_core("PyTorch", "torch_masks", "encoding for each mask", cached=False)
+    peers += on_all_and_each_core("PyTorch", "torch_masks", "cached embeddings", cached=True)
+    models = [str(trained / "checkpoints" / f"{run}.npz") for run in pd.read_csv(trained / "runs.csv")["run_id"]]
+    title = "255 masks of 8 receivers, 32 models"
+    return Job(
+        title, ours("crews-masks", run=trained), {"data": str(path)}, _grid(model=models), peers, None, "masks.csv"
+    )
+
+
+JOBS: dict[str, Callable[[Inputs], Job]] = {
+    job.__name__: job for job in (fl_cnn, fl_ideal, fl_mlp, crews, masks, resnet)
+}
