@@ -5,7 +5,9 @@ sample, ...), `present` is (receiver, sample), and `order` lists the receivers a
 `order` may also have `over_subsets`, which lets evaluation sum over the subsets exactly, and `alone`.
 """
 
+import functools
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -13,6 +15,7 @@ import jax.numpy as jnp
 
 from crews_jax.layers import Linear
 
+_MAX_UNROLLED = 16
 _TINY = 1e-6  # below any one receiver's weight, so that only an empty set meets it
 
 
@@ -63,5 +66,16 @@ class SetAggregator(nn.Module):
         return self.phi_2(nn.relu(self.phi_1(pooled)))
 
 
+@jax.custom_jvp
 def _weighted_sum(weights: jax.Array, elements: jax.Array) -> jax.Array:
-    return (weights[..., None] * elements).sum(axis=0)
+    """Over the receivers. A CPU adds a few slices far faster than it reduces a leading axis."""
+    if len(weights) > _MAX_UNROLLED:
+        return (weights[..., None] * elements).sum(axis=0)
+    return functools.reduce(jnp.add, (weights[k, :, None] * elements[k] for k in range(len(weights))))
+
+
+@_weighted_sum.defjvp
+def _weighted_sum_jvp(primals: tuple[jax.Array, jax.Array], tangents: Any) -> tuple[jax.Array, jax.Array]:
+    """The reduction is the better form to transpose: its gradient is one broadcast."""
+    (weights, elements), (d_weights, d_elements) = primals, tangents
+    return _weighted_sum(*primals), (d_weights[..., None] * elements + weights[..., None] * d_elements).sum(axis=0)

@@ -13,7 +13,7 @@ from crews_jax.data.views import Views
 from crews_jax.edge import Edge
 from crews_jax.methods import METHODS, networks_of
 from crews_jax.objectives import optional_loss
-from crews_jax.optimizers import update_server
+from crews_jax.optimizers import descend
 from crews_jax.state import Round, State
 
 
@@ -39,7 +39,7 @@ def train_round(config: CrewsConfig, data: Views, state: State, key: jax.Array, 
         return total + optional_loss(config, networks, phi, z, batch, participation.count), nominal
 
     (phi_gradient, z_gradient), nominal = jax.grad(total_loss, (0, 1), has_aux=True)(state.server.params, z)  # 14
-    server = update_server(config, state.server, phi_gradient, batch.receivers, t)
+    server = descend(config, config.learning_rate, t, state.server, phi_gradient, batch.receivers.any())
     encoders = unaligned = edge.update(state.encoders, z_gradient, t)
     if method.aligns:
         encoders = encoders._replace(params=align(config, encoders.params, participation.count, t))  # 15-17

@@ -1,5 +1,6 @@
 """The receivers' side of split learning: features go up, and their gradients come back."""
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -16,33 +17,33 @@ if TYPE_CHECKING:
     from crews_jax.config import CrewsConfig
 
 
-def for_present(config: "CrewsConfig", present: jax.Array, change: Callable[[jax.Array, Any], Any], rows: Any) -> Any:
-    """Replace row k of each array by `change(k, row)` where present[k], and leave the other rows as they are.
+def for_present(config: "CrewsConfig", present: jax.Array, compute: Callable[[jax.Array], Any]) -> Any:
+    """Stack `compute(k)` over the receivers, with zeros for those that are not present.
 
-    The serial layout visits only the present receivers. The wide one computes all, and selects.
+    The serial layout visits only the present receivers. The wide one computes all, and masks.
     """
     if is_wide(config):
 
-        def select(k: jax.Array, row: Any) -> Any:
-            return jax.tree.map(lambda new, old: jnp.where(present[k], new, old), change(k, row), row)
+        def masked(k: jax.Array) -> Any:
+            return jax.tree.map(lambda leaf: jnp.where(present[k], leaf, 0), compute(k))
 
-        return jax.vmap(select)(jnp.arange(len(present)), rows)
+        return jax.vmap(masked)(jnp.arange(len(present)))
 
     rank = jnp.cumsum(present)
+    once = jax.jit(compute)  # traced once, for its shapes and for the loop
 
     def visit(turn: jax.Array, rows: Any) -> Any:
         k = (rank <= turn).sum()
-        changed = change(k, receiver(rows, k))
-        return jax.tree.map(lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new, k, 0), rows, changed)
+        return jax.tree.map(lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new, k, 0), rows, once(k))
 
-    return jax.lax.fori_loop(0, rank[-1], visit, rows)
+    blank = jax.tree.map(lambda one: jnp.zeros((len(present), *one.shape), one.dtype), once.eval_shape(rank[-1]))
+    return jax.lax.fori_loop(0, rank[-1], visit, blank)
 
 
 def receiver(rows: Any, k: jax.Array | int) -> Any:
     """Row k of each array."""
-    return jax.tree.map(
-        lambda leaf: jax.lax.dynamic_index_in_dim(leaf, k, 0, False, allow_negative_indices=False), rows
-    )
+    row = functools.partial(jax.lax.dynamic_index_in_dim, index=k, keepdims=False, allow_negative_indices=False)
+    return jax.tree.map(row, rows)
 
 
 class Edge:
@@ -58,20 +59,21 @@ class Edge:
 
     def encode(self, encoders: Learner) -> jax.Array:
         """Eq 2 for each k in S_t: z (receiver, sample, ...), which is zero for the others."""
-        encode = jax.jit(lambda k: self._forward(receiver(encoders.params, k), k)[0])  # jit: traced once, used twice
-        one = encode.eval_shape(jnp.zeros((), int))
-        blank = jnp.zeros((len(self._batch.present), *one.shape), one.dtype)
-        return for_present(self._config, self._batch.receivers, lambda k, _: encode(k), blank)
+        present = self._batch.receivers
+        return for_present(self._config, present, lambda k: self._forward(receiver(encoders.params, k), k)[0])
 
     def update(self, encoders: Learner, z_gradient: jax.Array, t: jax.Array) -> Learner:
-        """Line 14 of Algorithm 1 for each theta_k in S_t. An absent encoder and its optimiser are left untouched."""
-        config, present = self._config, self._batch.present
+        """Line 14 of Algorithm 1 for each theta_k in S_t. An absent encoder and its optimiser are left untouched.
+
+        The forward pass is made again, which on a CPU is faster than storing its activations.
+        """
+        config, batch = self._config, self._batch
         rate = config.learning_rate if config.encoder_learning_rate is None else config.encoder_learning_rate
-        own_loss_weight = present / jnp.maximum(present.sum(), 1)
+        own_loss_weight = batch.present.astype(float) / jnp.maximum(batch.present.sum(), 1)
 
-        def backward(k: jax.Array, encoder: Learner) -> Learner:
-            (_, own_loss), pull_back = jax.vjp(lambda params: self._forward(params, k), encoder.params)
-            (gradient,) = pull_back(receiver((z_gradient, own_loss_weight.astype(own_loss.dtype)), k))
-            return descend(config, encoder, gradient, rate, t)
+        def backward(k: jax.Array) -> Any:
+            _, pull_back = jax.vjp(lambda params: self._forward(params, k), receiver(encoders.params, k))
+            return pull_back(receiver((z_gradient, own_loss_weight), k))[0]
 
-        return for_present(config, self._batch.receivers, backward, encoders)
+        gradients = for_present(config, batch.receivers, backward)
+        return jax.vmap(functools.partial(descend, config, rate, t))(encoders, gradients, batch.receivers)

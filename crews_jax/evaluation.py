@@ -33,10 +33,10 @@ class Deployment:
         self._config, self._data, self._encoders = config, data, model["encoders"]
         self._networks = networks_of(config, data)
         self._places = availability.places(config, data.receivers)
-        self._server = model["server"]
+        self.server = model["server"]
         support_key, self._key = jax.random.split(key)
         if config.shots and (adapt := METHODS[config.method].adapt):
-            self._server = adapt(self._server, *self._support(support_key))
+            self.server = adapt(self.server, *self._support(support_key))
 
     def encode(self, samples: Samples, rows: jax.Array) -> tuple[jax.Array, jax.Array]:
         """z (receiver, sample, ...) from the view at each receiver's place, and which of those views exist."""
@@ -54,7 +54,7 @@ class Deployment:
 
         def score(rows: jax.Array, z: jax.Array, present: jax.Array, label: jax.Array) -> Score:
             def score_subsets(members: jax.Array) -> Score:
-                logits = self._networks.over_subsets(self._server, z, present, members)
+                logits = self._networks.over_subsets(self.server, z, present, members)
                 return _count(logits, label, members.astype(float) @ present.astype(float) > 0)
 
             scores = jax.lax.map(score_subsets, padded.reshape(blocks, -1, self._data.receivers))
@@ -87,7 +87,7 @@ class Deployment:
             arrivals = condition.draw(config, self._data, key, t)
             present &= arrivals.present[self._places]
             order = self._places[arrivals.order]
-            return self._networks.fuse(self._server, z[:, None], present[:, None], order)[0], present.any()
+            return self._networks.fuse(self.server, z[:, None], present[:, None], order)[0], present.any()
 
         def score(rows: jax.Array, z: jax.Array, present: jax.Array, label: jax.Array) -> Score:
             def score_draw(draw: jax.Array) -> Score:

@@ -69,15 +69,18 @@ def round_parts(times: Times, end: jax.Array) -> dict[str, jax.Array]:
     return {"compute": computed, "communication": delivered - computed, "waiting": end - delivered}
 
 
+def last_arrival(times: Times) -> jax.Array:
+    """When wait-for-last goes on. It does not wait for features that never come, which flatters it."""
+    return jnp.where(jnp.isfinite(times.arrival), times.arrival, 0).max()
+
+
 def time_spent(times: Times, window: jax.Array | float) -> dict[str, Any]:
     """A round's seconds and their shares, with the window and under wait-for-last.
 
-    The server goes on at W, or sooner if all have arrived. Wait-for-last does not wait for features that never come,
-    which flatters it.
+    The server goes on at W, or sooner if all have arrived.
     """
-    last = jnp.where(jnp.isfinite(times.arrival), times.arrival, 0).max()
     metrics: dict[str, Any] = {}
-    for prefix, end in (("", jnp.minimum(times.arrival.max(), window)), ("wait_for_last_", last)):
+    for prefix, end in (("", jnp.minimum(times.arrival.max(), window)), ("wait_for_last_", last_arrival(times))):
         metrics[f"{prefix}round_seconds"] = end
         for part, seconds in round_parts(times, end).items():
             metrics[f"{prefix}{part}_share"] = Mean(seconds.mean() / end, end)

@@ -4,17 +4,20 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-_UNIFORM = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # within +-1 / sqrt(fan in)
+SHALLOW_GAIN = 1 / 3  # initial weights within +-1 / sqrt(fan in)
+DEEP_GAIN = 2.0  # He's, which keeps the signal's size through many ReLU layers
 
 
 class Linear(nn.Module):
-    """(..., inputs) to (..., features)."""
+    """(..., inputs) to (..., features). Weights start uniform, with variance gain / inputs."""
 
     features: int
+    gain: float = SHALLOW_GAIN
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        kernel = self.param("kernel", _UNIFORM, (x.shape[-1], self.features))
+        initial = nn.initializers.variance_scaling(self.gain, "fan_in", "uniform")
+        kernel = self.param("kernel", initial, (x.shape[-1], self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         return (x.reshape(-1, x.shape[-1]) @ kernel + bias).reshape(*x.shape[:-1], self.features)
 
@@ -28,13 +31,19 @@ class TimeConv(nn.Module):
     features: int
     width: int = 3
     stride: int = 1
+    gain: float = SHALLOW_GAIN
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         frames, margin = x.shape[1], self.width // 2
         padded = jnp.pad(x, ((0, 0), (margin, margin), (0, 0)))
         taps = [jax.lax.slice_in_dim(padded, tap, tap + frames, self.stride, axis=1) for tap in range(self.width)]
-        return Linear(self.features, name="taps")(jnp.concatenate(taps, axis=-1))
+        return Linear(self.features, self.gain, name="taps")(jnp.concatenate(taps, axis=-1))
+
+
+def deep_conv(x: jax.Array, features: int, width: int = 3, stride: int = 1) -> jax.Array:
+    """A convolution and a ReLU, initialised for a deep stack. Call it inside a compact module."""
+    return nn.relu(TimeConv(features, width, stride, DEEP_GAIN)(x))
 
 
 def halve_time(x: jax.Array) -> jax.Array:

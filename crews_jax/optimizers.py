@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from crews_jax.config import CrewsConfig
 
 OPTIMIZERS = {
-    "adamw": lambda rate, config: optax.adamw(rate, weight_decay=config.weight_decay),
+    "adamw": lambda rate, config: optax.flatten(optax.adamw(rate, weight_decay=config.weight_decay)),
     "sgd": lambda rate, config: optax.sgd(rate),
 }
 # From the share of the rounds that is done to a factor on the learning rate.
@@ -34,13 +34,13 @@ def new_learner(config: "CrewsConfig", params: Any) -> Learner:
     return Learner(params, _optimizer(config, 0.0).init(params))
 
 
-def descend(config: "CrewsConfig", learner: Learner, gradient: Any, rate: Any, t: jax.Array) -> Learner:
-    """One step. The schedule follows the round t, however few steps this network has taken."""
+def descend(
+    config: "CrewsConfig", rate: Any, t: jax.Array, learner: Learner, gradient: Any, active: jax.Array
+) -> Learner:
+    """One step if `active`, and otherwise none: a zero gradient would not stop Adam.
+
+    The schedule follows the round t, however few steps this network has taken.
+    """
     optimizer = _optimizer(config, rate * SCHEDULES[config.schedule](t / config.rounds))
     updates, state = optimizer.update(gradient, learner.optimizer, learner.params)
-    return Learner(optax.apply_updates(learner.params, updates), state)
-
-
-def update_server(config: "CrewsConfig", server: Learner, gradient: Any, present: jax.Array, t: jax.Array) -> Learner:
-    """Line 14 of Algorithm 1 for phi. An empty S_t takes no step."""
-    return optax.tree.where(present.any(), descend(config, server, gradient, config.learning_rate, t), server)
+    return optax.tree.where(active, Learner(optax.apply_updates(learner.params, updates), state), learner)

@@ -22,3 +22,20 @@ def observed_law(present: jax.Array) -> jax.Array:
     rounds, receivers = present.shape
     numbers = (present * 2 ** jnp.arange(receivers)).sum(axis=1)
     return jnp.bincount(numbers, length=2**receivers) / rounds
+
+
+def distinct(members: np.ndarray) -> np.ndarray:
+    """The non-empty rows, each once, in their first order."""
+    rows = members[np.sort(np.unique(members, axis=0, return_index=True)[1])]
+    return rows[rows.any(axis=1)]
+
+
+def prefixes(orders: np.ndarray) -> np.ndarray:
+    """The first 1, 2, ..., K receivers of each row of `orders` (order, place), as (order x K, receiver)."""
+    receivers = orders.shape[1]
+    return (orders.argsort(axis=1)[:, None] <= np.arange(receivers)[:, None]).reshape(-1, receivers)
+
+
+def pattern(row: np.ndarray) -> str:
+    """A subset as text, such as 101100, with receiver 1 first."""
+    return "".join("1" if member else "0" for member in row)

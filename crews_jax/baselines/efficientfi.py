@@ -10,14 +10,16 @@ from jax.lax import stop_gradient
 
 from crews_jax.baselines.concatenation import in_arrival_order
 from crews_jax.baselines.sizes import scaled
-from crews_jax.layers import Linear, TimeConv, flatten, halve_time, unit_length
+from crews_jax.layers import Linear, deep_conv, flatten, halve_time, unit_length
 
 if TYPE_CHECKING:
     from crews_jax.config import CrewsConfig
 
+BANDS = 6  # codes for each frame, as the published encoder has along the subcarriers
+
 
 def quantise(features: jax.Array, codebook: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Replace each unit vector of `features` (sample, time, channel) by the nearest of `codebook` (code, channel).
+    """Replace each unit vector of `features` (sample, place, channel) by the nearest of `codebook` (code, channel).
 
     Returns the codes, whose gradient passes straight through to the features, and the codebook and commitment losses
     together, (sample,).
@@ -29,24 +31,25 @@ def quantise(features: jax.Array, codebook: jax.Array) -> tuple[jax.Array, jax.A
 
 
 class EfficientFiEncoder(nn.Module):
-    """A view (sample, time, feature) to codes (sample, time / 4, 32). Training also rebuilds the view."""
+    """A view (sample, time, feature) to codes (sample, time / 4, BANDS x code size). Training also rebuilds the view."""
 
     size: float
 
     @nn.compact
     def __call__(self, view: jax.Array) -> jax.Array:
-        x = nn.relu(TimeConv(32, stride=2)(view))
-        x = halve_time(nn.relu(TimeConv(32)(x)))
+        x = halve_time(deep_conv(deep_conv(view, 32, stride=2), 32))
         for published in (64, 96):
-            x = nn.relu(TimeConv(scaled(published, self.size))(x))
+            x = deep_conv(x, scaled(published, self.size))
+        depth = scaled(32, self.size, at_least=4)
+        features = Linear(BANDS * depth, gain=1.0)(x).reshape(len(x), x.shape[1] * BANDS, depth)
+        codebook = self.param("codebook", nn.initializers.normal(1.0), (scaled(512, self.size), depth))
         # Features and codes have unit length, which keeps the codebook from collapsing onto a few codes.
-        codebook = self.param("codebook", nn.initializers.normal(0.2), (scaled(512, self.size, at_least=128), 32))
-        codes, code_loss = quantise(unit_length(Linear(32)(x)), unit_length(codebook))
-        codes *= math.sqrt(32)  # entries of about unit size
+        codes, code_loss = quantise(unit_length(features), unit_length(codebook))
+        codes = math.sqrt(depth) * codes.reshape(len(x), x.shape[1], BANDS * depth)  # entries of about unit size
 
-        hidden = nn.relu(TimeConv(scaled(96, self.size), name="decoder_1")(codes))
-        rebuilt = flatten(Linear(4 * view.shape[2], name="decoder_2")(hidden))[:, : math.prod(view.shape[1:])]
-        self.sow("losses", "compression", code_loss + ((rebuilt - flatten(view)) ** 2).mean(axis=1))
+        rebuilt = flatten(Linear(4 * view.shape[2], name="decoder")(deep_conv(codes, scaled(96, self.size))))
+        error = (rebuilt[:, : math.prod(view.shape[1:])] - flatten(view)) ** 2
+        self.sow("losses", "compression", code_loss + error.mean(axis=1))
         return codes
 
 
@@ -56,10 +59,10 @@ class EfficientFiServer(nn.Module):
 
     @nn.compact
     def __call__(self, z: jax.Array, present: jax.Array, order: jax.Array) -> jax.Array:
-        x = Linear(scaled(96, self.size, at_least=64))(in_arrival_order(z, present, order))
-        for _ in range(2):
-            x = nn.relu(TimeConv(scaled(96, self.size))(x))
-        return Linear(self.classes)(nn.relu(Linear(128)(flatten(x))))
+        width = scaled(96, self.size, at_least=48)
+        x = Linear(width, gain=1.0)(in_arrival_order(z, present, order))
+        x = deep_conv(deep_conv(x, width), width)
+        return Linear(self.classes)(nn.relu(Linear(128, gain=1.0)(flatten(x))))
 
 
 def modules(config: "CrewsConfig", classes: int) -> tuple[nn.Module, nn.Module]:

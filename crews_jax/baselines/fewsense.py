@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from crews_jax.baselines.sizes import scaled
-from crews_jax.layers import Linear, TimeConv, flatten, halve_time, unit_length
+from crews_jax.layers import Linear, deep_conv, flatten, halve_time, unit_length
 
 if TYPE_CHECKING:
     from crews_jax.config import CrewsConfig
@@ -22,13 +22,13 @@ class FewSenseEncoder(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        x = nn.relu(TimeConv(scaled(96, self.size), width=5, stride=2)(x))
-        x = halve_time(nn.relu(TimeConv(scaled(256, self.size))(x)))
+        x = deep_conv(x, scaled(96, self.size), width=5, stride=2)
+        x = halve_time(deep_conv(x, scaled(256, self.size)))
         for published in (384, 384, 256):
-            x = nn.relu(TimeConv(scaled(published, self.size))(x))
+            x = deep_conv(x, scaled(published, self.size))
         # The published rate of 0.5 shrinks with the layer that it thins.
         x = nn.Dropout(0.5 * self.size, deterministic=not self.has_rng("dropout"))(flatten(halve_time(x)))
-        return unit_length(Linear(scaled(1280, self.size))(Linear(scaled(256, self.size))(x)))
+        return unit_length(Linear(scaled(1280, self.size), gain=1.0)(Linear(scaled(256, self.size), gain=1.0)(x)))
 
 
 class FewSenseServer(nn.Module):

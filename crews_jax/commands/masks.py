@@ -1,0 +1,108 @@
+"""Score the trained runs of a crews-sweep under every subset of receivers.
+
+  crews-masks --run=results/my-sweep --presence=0.5,0.9:0.9:0.9:0.1:0.1:0.1
+
+It writes masks.csv (each subset), shapley.csv (each receiver), expected.csv (each --presence) and report.html.
+"""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from absl import flags
+
+from crews_jax import mask_study, trained
+from crews_jax.config import CrewsConfig
+from sweep_jax import InputError, devices, files, load_results
+from sweep_jax.commands import terminal
+from sweep_jax.commands.flags import parse_axis
+from sweep_jax.commands.program import run_program
+from sweep_jax.folder import environment, new_folder
+from sweep_jax.settings import settings_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FLAGS = flags.FLAGS
+
+
+def define_flags() -> None:
+    flags.DEFINE_string("run", None, "The result folder of a crews-sweep.")
+    flags.DEFINE_list("run_id", [], "Score only these runs, as runs.csv names them; by default all.")
+    flags.DEFINE_string("dataset", None, "The training file, if it has moved since the sweep.")
+    flags.DEFINE_string(
+        "presence", "0.9,0.7,0.5", "Chances of arriving, for expected.csv: one for all receivers, or as in 0.9:0.9:0.1."
+    )
+    flags.DEFINE_string("subsets", "", "A CSV file of the subsets to score: a column receivers, such as 101100.")
+    flags.DEFINE_integer("samples", 2000, "Beyond 12 receivers: about how many subsets to sample.", 1, 100_000)
+    flags.DEFINE_integer("seed", 0, "Seed of that sample.", 0)
+    flags.DEFINE_string("out", None, "A new folder; by default one under results/.")
+
+
+def finished_runs() -> tuple["pd.DataFrame", list[str]]:
+    """A row for each run to score, and the swept settings."""
+    from sweep_jax import summary
+
+    if not FLAGS.run:
+        raise InputError("--run is needed: the result folder of a crews-sweep.")
+    known = trained.run_ids(FLAGS.run)
+    if unknown := [run_id for run_id in FLAGS.run_id if run_id not in known]:
+        raise InputError(f"--run_id={unknown[0]}: {FLAGS.run} has no such run. Its runs.csv lists them.")
+    wanted = FLAGS.run_id or known
+    results = load_results(FLAGS.run)
+    usable = results["run_id"].isin(wanted) & (results["status"] == "ok")
+    if not usable.any():
+        raise InputError(f"--run={FLAGS.run} has no model to score: its runs diverged or have not finished.")
+    table, axes = summary.distinct_runs(results.isel(run=usable.values))
+    if left_out := len(set(wanted)) - len(table):
+        print(f"note: {left_out} runs diverged or have not finished, and are left out.", file=sys.stderr)
+    renamed = {"receivers": "receiver_count", "presence": "training_presence"}  # our own columns have these names
+    return table[[*axes, "seed", "run_id", "note"]].rename(columns=renamed), [renamed.get(name, name) for name in axes]
+
+
+def score_runs() -> None:
+    import pandas as pd
+
+    from crews_jax.mask_report import sections
+    from sweep_jax.page import write_page
+
+    field = settings_of(CrewsConfig)["presence"]
+    presences = list(dict.fromkeys(field.cast(value) for value in parse_axis(field, FLAGS.presence)))
+    table, axes = finished_runs()
+    runs = trained.load_runs(FLAGS.run, table["run_id"], **({"dataset": FLAGS.dataset} if FLAGS.dataset else {}))
+    selections = {
+        receivers: mask_study.select(receivers, presences, FLAGS.subsets, FLAGS.samples, FLAGS.seed)
+        for receivers in {run.data.receivers for run in runs}
+    }
+    out = new_folder(FLAGS.out, "crews-masks")
+
+    findings = []
+    with terminal.progress_bar() as progress, ThreadPoolExecutor(len(devices.workers())) as pool:
+        for found in pool.map(lambda run: mask_study.study(run, selections[run.data.receivers]), runs):
+            findings.append(found)
+            progress("scoring", len(findings), len(runs))
+
+    tables = []
+    for name, by_run in zip(mask_study.Findings._fields, zip(*findings, strict=True), strict=True):
+        labelled = zip(table.to_dict("records"), by_run, strict=True)
+        tables.append(pd.DataFrame([row | run for run, rows in labelled for row in rows]))
+        if len(tables[-1]):
+            files.write_csv(out / f"{name}.csv", tables[-1])
+    files.write_json(out / "manifest.json", {"command": "crews-masks", "flags": sys.argv[1:], **environment()}, 1)
+
+    masks, shapley, expected = tables
+    report, note = sections(masks, shapley, expected, axes), "; ".join(filter(None, table["note"].unique()))
+    for section in report:
+        terminal.print_table(section.table, section.heading)
+    if note:
+        print(f"Data: {note}")
+    print(f"Report: {write_page(out, 'crews-masks', report, note)}")
+
+
+def main() -> None:
+    define_flags()
+    run_program(score_runs, __doc__)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,151 @@
+"""What every CREWS experiment shares: its flags, its tuning, its folder of runs and its report."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from absl import flags
+from numpy.typing import ArrayLike
+
+from crews_jax import CREWS, CrewsConfig, TrainedRun
+from crews_jax.data.loading import load
+from crews_jax.data.views import Views
+from crews_jax.evaluation import Deployment
+from crews_jax.trained import load_runs
+from sweep_jax import InputError, grid, summary, sweep
+from sweep_jax.commands import terminal
+from sweep_jax.commands.flags import define_settings
+from sweep_jax.commands.program import run_program
+from sweep_jax.folder import default_path
+from sweep_jax.page import Section, write_page
+from sweep_jax.publication import write_for_paper
+
+SIZES: dict[str, dict[str, Any]] = {
+    "small": {"rounds": 600, "seeds": 3, "tuning_seeds": 1},
+    "full": {"rounds": 4000, "seeds": 5, "tuning_seeds": 3, "baseline_size": 1.0},
+}
+COMPARED = ("crews", "onefi", "fewsense", "efficientfi")
+LEARNING_RATES = (0.0015, 0.003, 0.006, 0.012)
+VALIDATION_FRACTION = 0.15
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    """One call of an experiment. Experiments given the same `--out` share their runs, and train only new ones."""
+
+    base: CrewsConfig
+    seeds: Sequence[int]
+    tuning_seeds: Sequence[int]
+    out: Path
+
+    @functools.cached_property
+    def data(self) -> Views:
+        return load(self.base)
+
+    def train(self, configs: Iterable[CrewsConfig]) -> pd.DataFrame:
+        """A row for each distinct config, in order, with its settings and final metrics."""
+        with terminal.progress_bar() as progress:
+            return summary.final_table(sweep(CREWS, list(configs), out=self.out / "runs", progress=progress))
+
+    def train_methods(self, methods: Sequence[str], **axes: Any) -> pd.DataFrame:
+        """Train each method at its tuned learning rate, over a grid and the seeds."""
+        rates = self.tuned_rates(methods)
+        starts = [dataclasses.replace(self.base, method=method, learning_rate=rates[method]) for method in methods]
+        return self.train(config for start in starts for config in grid(start, **axes, seed=self.seeds))
+
+    def tuning_runs(self, methods: Sequence[str]) -> pd.DataFrame:
+        """Every method gets the same search: four learning rates, at a drop rate of 0.5."""
+        axes = {"learning_rate": LEARNING_RATES, "condition": "loss", "drop_rate": 0.5, "seed": self.tuning_seeds}
+        return self.train(grid(self.base, method=methods, **axes))
+
+    def tuned_rates(self, methods: Sequence[str]) -> dict[str, float]:
+        """The rate with the best validation accuracy, unless `--learning_rate` gives one."""
+        if self.base.learning_rate is not None:
+            return dict.fromkeys(methods, self.base.learning_rate)
+        runs = self.tuning_runs(methods).fillna({"validation_accuracy": 0})
+        means = runs.groupby(["method", "learning_rate"])["validation_accuracy"].mean()
+        return {method: float(means[method].idxmax()) for method in methods}
+
+    def load(self, runs: pd.DataFrame) -> list[TrainedRun]:
+        """The models of these rows of `train`."""
+        return load_runs(self.out / "runs", runs["run_id"])
+
+
+def encode_test_set(run: TrainedRun) -> tuple[np.ndarray, np.ndarray]:
+    """z (receiver, sample, ...), and which views exist (receiver, sample)."""
+    return jax.device_get(_encode_test_set(run.config, run.data, run.model, run.key))
+
+
+@jax.jit
+def _encode_test_set(config: CrewsConfig, data: Views, model: Any, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    return Deployment(config, data, model, key).encode(data.test, jnp.arange(len(data.test.label)))
+
+
+def percent(values: ArrayLike, signed: bool = False) -> str:
+    """The mean of shares over seeds, in per cent, with the half-width of its 95% interval."""
+    mean, half_width = summary.mean_interval(100 * np.asarray(values))
+    if np.isnan(mean):
+        return "diverged"
+    text = f"{mean:+.1f}" if signed else f"{mean:.1f}"
+    return text if np.isnan(half_width) else f"{text} ± {half_width:.1f}"
+
+
+def pivot(runs: pd.DataFrame, rows: str, columns: str, values: str = "test_accuracy") -> pd.DataFrame:
+    """A table of `percent` cells, in the order of the runs."""
+    cells = runs.groupby([rows, columns], sort=False)[values].agg(percent).unstack(sort=False)
+    return cells.rename_axis(columns=None).reset_index()
+
+
+def bars(panel: Any, runs: pd.DataFrame, groups: str, series: str) -> None:
+    """Test accuracy in per cent with its 95% interval: a bar for each series in each group."""
+    names, labels = runs[groups].unique(), runs[series].unique()
+    for index, label in enumerate(labels):
+        own = runs[runs[series] == label]
+        cells = [summary.mean_interval(100 * own[own[groups] == name]["test_accuracy"]) for name in names]
+        means, half_widths = np.transpose(cells)
+        width = 0.8 / len(labels)
+        x = np.arange(len(names)) + (index - (len(labels) - 1) / 2) * width
+        panel.bar(x, means, width, yerr=half_widths, capsize=2, label=label)
+    panel.set_xticks(range(len(names)), names)
+    panel.set(ylabel="test accuracy (%)", ylim=(0, 100))
+    panel.legend(frameon=False, fontsize=8, ncols=len(labels), loc="upper center")
+
+
+def run_experiment(name: str, doc: str | None, experiment: Callable[[Study], list[Section]], **small: Any) -> NoReturn:
+    """Run `experiment` as a command, and write its report to OUT/NAME. `small` changes the small size's settings."""
+    read_axes = define_settings(CrewsConfig)
+    flags.DEFINE_enum("size", "small", list(SIZES), "small: minutes on two cores. full: published baseline sizes.")
+    flags.DEFINE_string("out", None, "The folder. Experiments that name the same one share their runs.")
+
+    def main() -> None:
+        preset = SIZES[flags.FLAGS.size] | (small if flags.FLAGS.size == "small" else {})
+        axes = read_axes()
+        seeds = axes.pop("seed", list(range(preset.pop("seeds"))))
+        tuning_seeds = range(preset.pop("tuning_seeds"))
+        if lists := [setting for setting, values in axes.items() if len(values) > 1]:
+            raise InputError(f"--{lists[0]} takes one value in an experiment; only --seed takes a list.")
+        (base,) = grid(CrewsConfig(**preset, validation_fraction=VALIDATION_FRACTION), **axes)
+        if not base.validation_fraction:
+            raise InputError("--validation_fraction=0: an experiment chooses its settings on validation data.")
+        base = dataclasses.replace(base, eval_every=base.rounds)
+        study = Study(base, seeds, tuning_seeds, Path(flags.FLAGS.out or default_path(f"crews-{name}")))
+
+        sections = experiment(study)
+        scale = f"{Path(base.dataset).stem}, {base.rounds:,} rounds, {len(seeds)} seeds"
+        note = "; ".join(part for part in (study.data.note, scale) if part)
+        folder = study.out / name
+        folder.mkdir(parents=True, exist_ok=True)
+        report = write_page(folder, (doc or name).splitlines()[0], sections, note)
+        write_for_paper(folder, sections, note)
+        for section in sections:
+            if section.table is not None:
+                terminal.print_table(section.table, section.heading)
+        print(f"Data: {note}\nReport: {report}")
+
+    run_program(main, f"{doc}\nA setting that the experiment itself varies is overridden.")

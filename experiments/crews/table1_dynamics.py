@@ -1,0 +1,24 @@
+"""Table 1: CREWS and three baselines under jitter and loss.
+
+Each condition holds in training and at test time.
+"""
+
+import pandas as pd
+
+from experiments.crews.study import COMPARED, Study, percent, pivot, run_experiment
+from sweep_jax.page import Section
+
+
+def experiment(study: Study) -> list[Section]:
+    lossless = study.train_methods(COMPARED, condition=["ideal", "jitter"])
+    lossy = study.train_methods(COMPARED, condition="loss", drop_rate=[0.3, 0.5])
+    runs = pd.concat([lossless, lossy.assign(condition="loss " + lossy["drop_rate"].astype(str))])
+    table = pivot(runs, "method", "condition")
+    paired = lossless.pivot(index=["method", "seed"], columns="condition", values="test_accuracy")
+    change = (paired["jitter"] - paired["ideal"]).groupby("method").agg(percent, signed=True)
+    table["jitter less ideal"] = table["method"].map(change)
+    return [Section("table1", "Test accuracy (%)", "Means over seeds with 95% intervals.", table)]
+
+
+if __name__ == "__main__":
+    run_experiment("table1", __doc__, experiment)
