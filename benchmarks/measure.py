@@ -34,7 +34,8 @@ def time_process(command: Sequence[str], core: int | None = None, environment: M
     pinned = [] if core is None else ["taskset", "--cpu-list", str(core)]
     with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as stdout:
         variables = {**os.environ, "JAX_COMPILATION_CACHE_DIR": cache, **environment}
-        began, said_at, lines, peak = time.time(), {}, [], [0]
+        said_at: dict[str, float] = {}
+        began, lines, peak = time.time(), [], [0]
         process = subprocess.Popen([*pinned, *command], cwd=ROOT, env=variables, stdout=stdout, stderr=subprocess.PIPE)
         with ThreadPoolExecutor(1) as watcher:
             watcher.submit(_watch_memory, process, peak)

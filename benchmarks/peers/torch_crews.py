@@ -61,7 +61,7 @@ def new_networks(data: dict[str, Tensor], seed: int) -> tuple[list[Any], Aggrega
 
 def run(job: Any, data: dict[str, Tensor], seed: int) -> float:
     encoders, aggregator = new_networks(data, seed)
-    receivers, classes = len(encoders), aggregator.phi[-1].out_features
+    receivers, classes = len(encoders), int(data["label"].max()) + 1
     layers = list(zip(*(network.parameters() for network in encoders), strict=True))
     # A parameter with no gradient is skipped, so an absent encoder keeps its weights and its optimiser state.
     parameters = [*aggregator.parameters(), *(parameter for layer in layers for parameter in layer)]
@@ -118,7 +118,7 @@ class MaskedAdamW:
 def run_under_vmap(job: Any, data: dict[str, Tensor], seeds: list[int]) -> list[float]:
     """Every encoder of every run is computed, and the absent ones are masked."""
     all_encoders, aggregators = zip(*(new_networks(data, seed) for seed in seeds), strict=True)
-    runs, receivers, classes = len(seeds), len(data["x"]), aggregators[0].phi[-1].out_features
+    runs, receivers, classes = len(seeds), len(data["x"]), int(data["label"].max()) + 1
     stacked = stack_module_state([network for networks in all_encoders for network in networks])[0]
     theta = {name: value.detach().unflatten(0, (runs, receivers)) for name, value in stacked.items()}
     phi = {name: value.detach() for name, value in stack_module_state(list(aggregators))[0].items()}

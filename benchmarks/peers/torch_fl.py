@@ -58,7 +58,7 @@ def views_of(model: nn.Module, flat: Tensor, channels_last: bool) -> dict[str, T
 
 
 def train_in_turn(job: Any, model: nn.Module, flat: Tensor, start: Tensor, batches: Callable) -> Tensor:
-    parameters = list(model.parameters())
+    parameters: list[Tensor] = list(model.parameters())
     ends = torch.empty_like(start)
     for device, end in enumerate(ends):
         flat.copy_(start[device])

@@ -1,0 +1,48 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(name):
+    return "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / name).read_text(), re.DOTALL))
+
+
+def run_examples(name):
+    names = {"__name__": "example"}
+    exec(examples(name), names)
+    return names
+
+
+def test_a_sweep_from_python():
+    curves = run_examples("sweeps.md")["curves"]
+    assert curves.sel(snr_db=20, round=20) > curves.sel(snr_db=0, round=20) > 0.1
+
+
+def test_a_new_algorithm():
+    final = run_examples("extending.md")["results"].sel(round=100)
+    clean, noisy, useless = final["error"].groupby("flip_rate").mean().values
+    assert clean <= 0.01**2 < noisy < 0.01
+    assert useless == pytest.approx(np.mean(np.linspace(-1, 1, 50) ** 2) + 100 * 0.01**2, rel=0.1)  # a random walk
+
+
+def test_a_new_algorithm_as_a_command(tmp_path):
+    (tmp_path / "vote.py").write_text(examples("extending.md"))
+    subprocess.run([sys.executable, "vote.py", "--voters=1,3", "--out=out"], cwd=tmp_path, check=True)
+    assert len((tmp_path / "out" / "runs.csv").read_text().splitlines()) == 3
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
