@@ -9,7 +9,7 @@ from absl import flags
 
 from fl_jax.link import LinkConfig, check_links, measure_links
 from sweep_jax import files, grid
-from sweep_jax.commands import terminal
+from sweep_jax.commands import flagfile, terminal
 from sweep_jax.commands.flags import axes_as_flags, define_settings
 from sweep_jax.commands.program import run_program
 from sweep_jax.folder import environment, new_folder
@@ -27,7 +27,7 @@ def measure(axes: dict[str, list]) -> None:
     with terminal.progress_bar() as progress:
         table = measure_links(configs, FLAGS.chunk_size, progress)
     files.write_csv(folder / "runs.csv", table)
-    given = FLAGS.read_flags_from_files(sys.argv[1:])
+    given = flagfile.expand(sys.argv[1:])
     files.write_json(folder / "manifest.json", {"command": "fl-link", "flags": given, **environment()}, indent=1)
 
     from fl_jax import link_report  # matplotlib is slow to import

@@ -12,6 +12,7 @@ from typing import NoReturn
 import jax
 from absl import app, flags, logging
 
+from sweep_jax.commands import flagfile
 from sweep_jax.errors import InputError
 
 _LIBRARY_FLAGS = ("absl", "chex", "flax", "jax", "orbax", "etils")
@@ -28,8 +29,8 @@ def run_program(main: Callable[..., object], doc: str | None, takes_arguments: b
             print(_usage(doc or ""))
             sys.exit(0)
         try:
-            return flags.FLAGS(argv)
-        except (flags.Error, UnicodeError) as error:
+            return flags.FLAGS(flagfile.expand(argv))
+        except (flags.Error, InputError) as error:
             _fail(f"{error}\nRun with --help to list the flags.", 2)
 
     def guarded(argv: list[str]) -> None:

@@ -9,7 +9,7 @@ from absl import flags
 
 from sweep_jax import hosts, runner
 from sweep_jax.algorithm import Algorithm
-from sweep_jax.commands import cluster, search, terminal
+from sweep_jax.commands import cluster, flagfile, search, terminal
 from sweep_jax.commands.flags import axes_as_flags, define_settings
 from sweep_jax.commands.program import run_program
 from sweep_jax.devices import format_bytes
@@ -94,7 +94,7 @@ def _run(algorithm: Algorithm, configs: Sequence[Any], out: Path) -> "xr.Dataset
             memory_gib=FLAGS.memory_gib,
             checkpoint_seconds=FLAGS.checkpoint_seconds,
             progress=progress,
-            flags=FLAGS.read_flags_from_files(sys.argv[1:]),
+            flags=flagfile.expand(sys.argv[1:]),
         )
 
 
