@@ -106,7 +106,7 @@ class Group:
 
 
 def _shapes_on(device: Any, tree: Any) -> Any:
-    sharding = jax.sharding.SingleDeviceSharding(device)
+    sharding = jax.sharding.make_single_device_sharding(device)
     return jax.tree.map(
         lambda leaf: jax.ShapeDtypeStruct(np.shape(leaf), jax.dtypes.result_type(leaf), sharding=sharding), tree
     )
