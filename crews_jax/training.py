@@ -58,4 +58,10 @@ CREWS = Algorithm(
     model=model,
     finish=add_wall_time,
     ceilings={"train_loss": 1e4},
+    # A round is hundreds of small kernels. The older emitters compile them in half the time, and they run no slower.
+    cpu_options={
+        "xla_cpu_use_fusion_emitters": False,
+        "xla_cpu_parallel_codegen_split_count": 1,
+        "xla_cpu_prefer_vector_width": 512,
+    },
 )
