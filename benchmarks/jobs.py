@@ -187,6 +187,32 @@ def masks(inputs: Inputs) -> Job:
     )
 
 
+def _link(realizations: int, peers: Sequence[Peer]) -> Job:
+    """No peer draws plots, so we draw none."""
+    axes: dict[str, Any] = {
+        "snr_db": range(25),
+        "allocation": ["paper", "optimal"],
+        "pilot_gain": ["paper", "physical"],
+    }
+    shared: dict[str, Any] = {"antennas": 20, "coherence_slots": 100, "realizations": realizations}
+    title = f"Link Monte Carlo, 100 settings of {realizations:,} draws"
+    command = [*ours("fl-link", **shared, **axes), "--noreport"]
+    return Job(title, command, shared, _grid(**axes), peers, None, score="dynamic_rate_measured")
+
+
+_NUMPY_SHARING = on_all_and_each_core("NumPy", "numpy_link", "shared draws", shared=True)
+
+
+def link(inputs: Inputs) -> Job:
+    fresh = on_all_and_each_core("NumPy", "numpy_link", "fresh draws", shared=False)
+    return _link(10_000, fresh + _NUMPY_SHARING + on_all_and_each_core("Sionna", "sionna_link", "fresh draws"))
+
+
+def link_long(inputs: Inputs) -> Job:
+    """Long enough that start-up is not all that is timed."""
+    return _link(1_000_000, _NUMPY_SHARING)
+
+
 JOBS: dict[str, Callable[[Inputs], Job]] = {
-    job.__name__: job for job in (fl_cnn, fl_ideal, fl_mlp, crews, masks, resnet)
+    job.__name__: job for job in (fl_cnn, fl_ideal, fl_mlp, crews, masks, link, link_long, resnet)
 }

@@ -14,7 +14,7 @@ from fl_jax.monte_carlo import simulate
 from fl_jax.power import ALLOCATIONS, PILOT_GAINS, Link, allocate, check_link
 from fl_jax.rates import closed_forms
 from sweep_jax import InputError, config, setting
-from sweep_jax.settings import validated
+from sweep_jax.settings import settings_of, validated
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,3 +80,20 @@ def measure_links(
         columns[name] = values
         columns |= {key: measured[key] for key in (f"{name}_measured", f"{name}_standard_error") if key in measured}
     return pd.DataFrame(map(dataclasses.asdict, runs)).assign(status="ok", **columns)
+
+
+def largest_deviation(table: pd.DataFrame) -> float:
+    """The largest distance of any estimate from its closed form, in standard errors."""
+    names = [name.removesuffix("_measured") for name in table if name.endswith("_measured")]
+    return max(((table[f"{n}_measured"] - table[n]).abs() / table[f"{n}_standard_error"]).max() for n in names)
+
+
+def side_by_side(table: pd.DataFrame) -> pd.DataFrame:
+    """The swept settings and the main figures, each as "closed form | measured ± standard error"."""
+    shown = table[
+        [name for name in settings_of(LinkConfig) if table[name].nunique() > 1] + ["pilot_power", "data_power"]
+    ].copy()
+    for name in ("estimation_error", "effective_snr", "static_rate", "dynamic_rate"):
+        triples = table[[name, f"{name}_measured", f"{name}_standard_error"]].itertuples(index=False)
+        shown[name] = [f"{exact:.4g} | {measured:.4g} ± {error:.1g}" for exact, measured, error in triples]
+    return shown

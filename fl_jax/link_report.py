@@ -1,5 +1,6 @@
-"""fl-link's tables and plots. Lines are closed forms, and points are Monte Carlo with two standard errors."""
+"""fl-link's page and plots. Lines are closed forms, and points are Monte Carlo with two standard errors."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from fl_jax import power
+from fl_jax.link import largest_deviation, side_by_side
 from fl_jax.monte_carlo import simulate
 from fl_jax.rates import closed_forms
-from sweep_jax.page import Section
+from sweep_jax.page import Section, write_page
 from sweep_jax.plots import new_figure
 
 MAX_CURVES = 8
 MAX_PAGE_ROWS = 500
-SETTINGS = ["antennas", "coherence_slots", "snr_db", "allocation", "pilot_gain", "realizations", "seed"]
 PANELS = {
     "static_rate": "static device's extra rate, Eq 12 (bit/slot)",
     "dynamic_rate": "dynamic device's rate, Eq 13 (bit/slot)",
@@ -23,35 +24,21 @@ PANELS = {
 _SHARE_DRAWS = 10_000
 
 
-def largest_deviation(table: pd.DataFrame) -> float:
-    """The largest distance of any estimate from its closed form, in standard errors."""
-    names = [name.removesuffix("_measured") for name in table if name.endswith("_measured")]
-    return max(((table[f"{n}_measured"] - table[n]).abs() / table[f"{n}_standard_error"]).max() for n in names)
-
-
-def side_by_side(table: pd.DataFrame) -> pd.DataFrame:
-    """The swept settings and the main figures, each as "closed form | measured ± standard error"."""
-    shown = table[[name for name in SETTINGS if table[name].nunique() > 1] + ["pilot_power", "data_power"]].copy()
-    for name in ("estimation_error", "effective_snr", "static_rate", "dynamic_rate"):
-        triples = table[[name, f"{name}_measured", f"{name}_standard_error"]].itertuples(index=False)
-        shown[name] = [f"{exact:.4g} | {measured:.4g} ± {error:.1g}" for exact, measured, error in triples]
-    return shown
-
-
-def sections(table: pd.DataFrame) -> list[Section]:
+def write_report(table: pd.DataFrame, folder: Path) -> Path:
     summary = (
         f"Each cell is the closed form | its Monte Carlo estimate ± one standard error. The largest gap is "
         f"{largest_deviation(table):.1f} standard errors. This shows up to {MAX_PAGE_ROWS} rows; runs.csv has them all."
     )
     legend = "Lines are closed forms, and points are Monte Carlo estimates with two standard errors."
     marks = "A star marks the split that maximises Eq 13, and a square the split of Eq 14-15."
-    return [
+    sections = [
         Section("snr", "Against the SNR", legend, figure=against_snr(table)),
         Section(
             "pilot_share", "Against the pilots' share of the power", f"{legend} {marks}", figure=against_share(table)
         ),
         Section("links", "Closed forms beside Monte Carlo", summary, side_by_side(table.head(MAX_PAGE_ROWS))),
     ]
+    return write_page(folder, "fl-link", sections)
 
 
 def against_snr(table: pd.DataFrame) -> Figure:

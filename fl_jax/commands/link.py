@@ -7,7 +7,7 @@ import sys
 
 from absl import flags
 
-from fl_jax.link import LinkConfig, check_links, measure_links
+from fl_jax.link import LinkConfig, check_links, largest_deviation, measure_links, side_by_side
 from sweep_jax import files, grid
 from sweep_jax.commands import flagfile, terminal
 from sweep_jax.commands.flags import axes_as_flags, define_settings
@@ -30,18 +30,19 @@ def measure(axes: dict[str, list]) -> None:
     given = flagfile.expand(sys.argv[1:])
     files.write_json(folder / "manifest.json", {"command": "fl-link", "flags": given, **environment()}, indent=1)
 
-    from fl_jax import link_report  # matplotlib is slow to import
-    from sweep_jax.page import write_page
+    terminal.print_table(side_by_side(table), "Closed form | Monte Carlo ± its standard error")
+    print(f"The largest gap is {largest_deviation(table):.1f} standard errors.\nTable: {folder / 'runs.csv'}")
+    if FLAGS.report:
+        from fl_jax.link_report import write_report  # matplotlib is slow to import
 
-    terminal.print_table(link_report.side_by_side(table), "Closed form | Monte Carlo ± its standard error")
-    print(f"The largest gap is {link_report.largest_deviation(table):.1f} standard errors.")
-    print(f"Report: {write_page(folder, 'fl-link', link_report.sections(table))}")
+        print(f"Report: {write_report(table, folder)}")
 
 
 def main() -> None:
     read_axes = define_settings(LinkConfig)
     flags.DEFINE_string("out", None, "The result folder, which must be new; by default one under results/.")
     flags.DEFINE_integer("chunk_size", None, "The most settings in one compiled call.")
+    flags.DEFINE_bool("report", True, "Write report.html. --noreport saves the seconds that its plots take.")
     run_program(lambda: measure(read_axes()), __doc__)
 
 

@@ -7,8 +7,7 @@ import pytest
 from scipy import special
 
 from fl_jax import LinkConfig, estimation, measure_links, power, rates, schemes
-from fl_jax.link import check_links
-from fl_jax.link_report import largest_deviation
+from fl_jax.link import check_links, largest_deviation
 from sweep_jax import InputError, grid
 
 
