@@ -1,6 +1,6 @@
 """The part of fl-link that Sionna's blocks cover: Rayleigh fading, noisy pilots, the estimate's error and both rates.
 
-Sionna has no product superposition, so the data slot and the transmit power are left out, and this does less than we do.
+Sionna has no product superposition, so this leaves out the data slot and the transmit power, which we measure too.
 Its LMMSE matrix is a scalar here, as unitary pilots show each channel entry on its own.
 """
 
