@@ -1,5 +1,6 @@
 """Running a command: flags, help, clean refusals, signals and the compilation cache."""
 
+import io
 import os
 import signal
 import sys
@@ -52,6 +53,8 @@ def run_program(main: Callable[..., object], doc: str | None, takes_arguments: b
         except KeyboardInterrupt:
             _fail("Interrupted. What had finished is kept.", 130)
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a user's label may be beyond the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     app.run(guarded, flags_parser=parse)
     sys.exit(0)
 
