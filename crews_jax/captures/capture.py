@@ -80,5 +80,5 @@ def import_csiread() -> ModuleType:
     try:
         import csiread
     except ImportError:
-        raise InputError("Intel 5300 and Nexmon captures need csiread: pip install 'wireless-jax[csi]'.") from None
+        raise InputError("Intel 5300 and Nexmon captures need the csi extra: pip install csiread.") from None
     return csiread

@@ -77,13 +77,18 @@ def _names(rows: list[Row], column: str) -> list[str]:
             )
         if len(name) > MAX_NAME_LENGTH:
             raise row.error(f"{column} is longer than {MAX_NAME_LENGTH} characters.")
-        spelling, line = spellings.setdefault(name.casefold(), (name, row.line))
+        spelling, line = spellings.setdefault(_likeness(name), (name, row.line))
         if spelling != name:
             raise row.error(
                 f"{column} is {name!r} here and {spelling!r} on line {line}. "
-                "Spell them alike, or make them differ by more than letter case."
+                "Spell them alike, or make them differ by more than letter case, letter width or a final stop."
             )
     return names
+
+
+def _likeness(name: str) -> str:
+    """Equal for names that are more likely one name mistyped than two."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".,;: ")
 
 
 def _relative_path(row: Row) -> str:

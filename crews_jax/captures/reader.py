@@ -1,5 +1,6 @@
 """Choosing a capture's reader from its content."""
 
+import os
 from pathlib import Path
 
 from crews_jax.captures.capture import Capture, CaptureError
@@ -55,11 +56,14 @@ def known_chip(chip: str | None) -> str | None:
 def read_bytes(path: Path) -> bytes:
     """The content of a regular file that is neither empty nor past the size limit."""
     try:
+        os.fsencode(path)  # is_file would take a name that the locale cannot encode for a missing file
         if not path.is_file():
             raise CaptureError("not a file" if path.exists() else "missing (no such file)")
         if path.stat().st_size > MAX_CAPTURE_MIB * 2**20:
             raise CaptureError(f"larger than the limit of {MAX_CAPTURE_MIB} MiB; split it into recordings")
         data = path.read_bytes()
+    except UnicodeEncodeError:
+        raise CaptureError("its name does not fit this locale's encoding; set PYTHONUTF8=1") from None
     except OSError as error:
         raise CaptureError(f"cannot be read ({error.strerror})") from None
     if not data:

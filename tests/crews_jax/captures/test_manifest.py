@@ -45,6 +45,8 @@ def test_order_and_spelling_do_not_matter(catalogue, text):
         ("2,2,b.dat,push,8", "user '8' here and '7' on line 2"),
         ("2,1,b.dat,push,7", "another capture for receiver 1"),
         ("3,1,b.dat,Push,7", "'Push' here and 'push' on line 2"),
+        ("3,1,b.dat,push.,7", "'push.' here and 'push' on line 2"),
+        ("3,1,b.dat,\uff50ush,7", "'\uff50ush' here and 'push' on line 2"),
         ("3,1,b.dat,#N/A,7", "label is '#N/A'"),
         ("2.02E+13,1,b.dat,push,7", "a spreadsheet reformatted"),
         ("3,1,b.dat,push,", "user is ''"),

@@ -1,5 +1,7 @@
 """crews-prepare as a user runs it, and the training file of format version 1."""
 
+import contextlib
+import io
 import signal
 import sys
 from pathlib import Path
@@ -96,6 +98,15 @@ def test_nothing_is_written_when_nothing_can_be_read(run, tmp_path):
         path.unlink()
     status, text = run("--manifest=manifest.csv", "--out=lab.npz")
     assert status == 2 and "0-door.dat, receiver door: missing" in text and not list(tmp_path.glob("lab*"))
+
+
+def test_a_label_that_the_terminal_cannot_show_is_escaped(run, tmp_path):
+    manifest, terminal = tmp_path / "manifest.csv", io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)
+    manifest.write_text(manifest.read_text().replace("push", "drücken"), encoding="utf-8")
+    with contextlib.redirect_stdout(terminal):
+        status, _ = run("--manifest=manifest.csv", "--out=lab.npz", *VERSION_1_FLAGS)
+    assert status == 0 and rb"dr\xfccken 4" in terminal.buffer.getvalue()
+    assert read_arrays("lab.npz")["class_names"][0] == "drücken"
 
 
 def test_two_jobs_do_not_share_an_output(run, tmp_path):

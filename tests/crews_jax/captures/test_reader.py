@@ -1,5 +1,7 @@
 import gzip
 import os
+import re
+from pathlib import Path
 
 import csiread
 import numpy as np
@@ -64,6 +66,17 @@ def test_every_real_capture_opens(shared_data):
         assert capture.csi.ndim == 4 and np.isfinite(capture.csi).all() and (np.diff(capture.time) >= 0).all()
         if capture.format.startswith("ESP32"):
             assert np.abs(capture.csi).mean(axis=0)[capture.carries_data].min() > 3
+
+
+def test_the_example_in_the_docs_runs(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[3] / "docs/captures.md").read_text()
+    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    Path("data/lab/monday").mkdir(parents=True)
+    Path("data/lab/monday/take1-door.pcap").write_bytes(sim.capture_bytes("ubilocate", 1.0, TIME))
+    names = {}
+    exec(example, names)
+    assert f'"{names["capture"].format}"' in example and len(names["capture"].time) == len(TIME)
 
 
 def test_intel_orders_antennas_for_each_packet_and_unwraps_its_clock(read):
@@ -192,7 +205,7 @@ def test_a_fault_is_named(read, data, cause):
 
 def test_what_is_not_a_capture_file_is_refused_unread(tmp_path, read, monkeypatch):
     os.mkfifo(tmp_path / "pipe")
-    for name, cause in (("absent.dat", "missing"), ("pipe", "not a file"), (".", "not a file")):
+    for name, cause in (("absent.dat", "missing"), ("pipe", "not a file"), (".", "not a file"), ("\ud800", "locale")):
         with pytest.raises(CaptureError, match=cause):
             read_csi(tmp_path / name)
     monkeypatch.setattr(reader, "MAX_CAPTURE_MIB", 0)
