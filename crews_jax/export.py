@@ -42,28 +42,30 @@ def write_parts(folder: Path, networks: Networks, encoders: Any, server: Any, da
     """
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty, and nothing in it will be overwritten. Name a new folder.")
-    folder.mkdir(parents=True, exist_ok=True)
     (samples,) = jax.export.symbolic_shape("samples")
+    parts: dict[str, jax.export.Exported] = {}
 
-    def write(name: str, function: Callable[..., jax.Array], *inputs: jax.ShapeDtypeStruct) -> jax.export.Exported:
-        exported = jax.export.export(jax.jit(function), platforms=PLATFORMS)(*inputs)
-        with files.atomic_write(folder / name) as partial:
-            partial.write_bytes(exported.serialize())
-        return exported
+    def add(name: str, function: Callable[..., jax.Array], *inputs: jax.ShapeDtypeStruct) -> jax.export.Exported:
+        parts[name] = jax.export.export(jax.jit(function), platforms=PLATFORMS)(*inputs)
+        return parts[name]
 
     def encode(params: Any, x: jax.Array) -> jax.Array:
         return networks.encode(params, (x - jnp.float32(data.mean)) / jnp.float32(data.deviation))
 
     view = jax.ShapeDtypeStruct((samples, *data.view_shape), jnp.float32)
     for k in range(data.receivers):
-        (z,) = write(f"encoder_{k + 1}.bin", functools.partial(encode, receiver(encoders, k)), view).out_avals
-    write(
+        (z,) = add(f"encoder_{k + 1}.bin", functools.partial(encode, receiver(encoders, k)), view).out_avals
+    add(
         "server.bin",
         functools.partial(networks.fuse, server),
         jax.ShapeDtypeStruct((data.receivers, *z.shape), jnp.float32),
         jax.ShapeDtypeStruct((data.receivers, samples), bool),
         jax.ShapeDtypeStruct((data.receivers,), jnp.int32),
     )
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, part in parts.items():
+        with files.atomic_write(folder / name) as partial:
+            partial.write_bytes(part.serialize())
     shapes = {"receivers": data.receivers, "view_shape": data.view_shape, "feature_shape": z.shape[1:]}
     files.write_json(folder / "model.json", shapes | {"class_names": data.class_names, "note": data.note}, indent=1)
     return folder

@@ -44,7 +44,9 @@ def sections(masks: pd.DataFrame, shapley: pd.DataFrame, expected: pd.DataFrame,
 def _over_seeds(table: pd.DataFrame, axes: Sequence[str], keys: list[str], column: str) -> pd.DataFrame:
     rows = []
     for setting, runs in summary.by_setting(table, axes):
-        by_run = runs.groupby([*keys, "run_id"], sort=False)[column].mean().unstack(sort=False)
+        order = pd.MultiIndex.from_frame(runs[keys].drop_duplicates())
+        by_run = runs.groupby([*keys, "run_id"])[column].mean().unstack()
+        by_run = by_run.reindex(order if len(keys) > 1 else order.get_level_values(0))
         mean, half_width = summary.mean_interval(by_run.to_numpy(), axis=1)
         means = by_run.index.to_frame(index=False).assign(**{column: mean, f"{column}_interval": half_width})
         rows.append(pd.concat([pd.DataFrame(setting, index=means.index), means], axis=1))

@@ -14,11 +14,11 @@ from sweep_jax.commands.flags import flag_text
 
 
 class Findings(NamedTuple):
-    """The rows that one run adds to masks.csv, shapley.csv and expected.csv."""
+    """The rows that one run adds to masks.csv, shapley.csv and expected.csv, by column."""
 
-    masks: list[dict[str, Any]]
-    shapley: list[dict[str, Any]]
-    expected: list[dict[str, Any]]
+    masks: dict[str, Any]
+    shapley: dict[str, Any]
+    expected: dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -46,22 +46,23 @@ def select(receivers: int, presences: Sequence[tuple[float, ...]], listed: str, 
 
 def study(run: TrainedRun, selection: Selection) -> Findings:
     scores = score_subsets(run, selection.members)
-    masks = [
-        {"receivers": subsets.pattern(row), "size": int(row.sum()), "test_accuracy": accuracy, "samples": answered}
-        for row, accuracy, answered in zip(scores.members, scores.accuracy, scores.answered, strict=True)
-    ]
+    masks = {
+        "receivers": list(map(subsets.pattern, scores.members)),
+        "size": scores.members.sum(axis=1),
+        "test_accuracy": scores.accuracy,
+        "samples": scores.answered,
+    }
     if selection.exact:
         values, expected = scores.shapley_values(), list(map(scores.expected_accuracy, selection.presences))
     elif selection.orders is not None:
         values = scores.sampled_shapley_values(selection.orders)
         expected = list(map(scores.sampled_accuracy, selection.draws))
     else:
-        return Findings(masks, [], [])
+        return Findings(masks, {}, {})
+    accuracy, empty_rate = zip(*expected, strict=True)
+    presence = list(map(flag_text, selection.presences))
     return Findings(
         masks,
-        [{"receiver": k, "shapley_value": value, "exact": selection.exact} for k, value in enumerate(values, 1)],
-        [
-            {"presence": flag_text(presence), "test_accuracy": accuracy, "empty_rate": empty, "exact": selection.exact}
-            for presence, (accuracy, empty) in zip(selection.presences, expected, strict=True)
-        ],
+        {"receiver": np.arange(1, len(values) + 1), "shapley_value": values, "exact": selection.exact},
+        {"presence": presence, "test_accuracy": accuracy, "empty_rate": empty_rate, "exact": selection.exact},
     )

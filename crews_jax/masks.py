@@ -13,7 +13,7 @@ from crews_jax.config import CrewsConfig
 from crews_jax.data.views import Views
 from crews_jax.evaluation import Deployment, Score
 from crews_jax.trained import TrainedRun
-from sweep_jax import InputError
+from sweep_jax import InputError, segment
 
 # What a model's answers depend on. Runs that differ only in how they were trained share one compiled program.
 _AT_INFERENCE = ("method", "encoder", "aggregator", "identity", "baseline_size", "shots", "relocated_pairs")
@@ -91,8 +91,8 @@ def checked_presence(presence: ArrayLike, receivers: int) -> np.ndarray:
 
 
 @jax.jit
-def _scores(config: CrewsConfig, data: Views, model: dict[str, Any], key: jax.Array, members: jax.Array) -> Score:
-    return Deployment(config, data, model, key).subset_scores(data.test, members)
+def _scores(config: CrewsConfig, data: Views, model: dict[str, Any], members: jax.Array) -> Score:
+    return Deployment(config, data, model, segment.evaluation_key(config)).subset_scores(data.test, members)
 
 
 def score_subsets(run: TrainedRun, members: ArrayLike | None = None) -> SubsetScores:
@@ -107,6 +107,8 @@ def score_subsets(run: TrainedRun, members: ArrayLike | None = None) -> SubsetSc
     if rows.ndim != 2 or rows.shape[1] != receivers or not rows.any():
         raise InputError(f"members has shape {rows.shape}; it must be (subset, {receivers}), and not all empty.")
     rows = subsets.distinct(rows)
-    config = CrewsConfig(**{name: getattr(run.config, name) for name in (*_AT_INFERENCE, "precision", "layout")})
-    correct, answered = jax.device_get(_scores(config, run.data, run.model, run.key, rows))
+    config = CrewsConfig(
+        **{name: getattr(run.config, name) for name in (*_AT_INFERENCE, "precision", "layout", "seed")}
+    )
+    correct, answered = jax.device_get(_scores(config, run.data, run.model, rows))
     return SubsetScores(rows, correct, answered, len(run.data.test.label), run.data.classes)

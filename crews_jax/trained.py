@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike
 from crews_jax import export
 from crews_jax.checks import check
 from crews_jax.config import CrewsConfig
-from crews_jax.data.loading import load
+from crews_jax.data.loading import SYNTHETIC, load
+from crews_jax.data.trace import read_trace
 from crews_jax.data.views import Views
 from crews_jax.edge import receiver as row
 from crews_jax.evaluation import Deployment, accuracies
@@ -25,6 +26,12 @@ from sweep_jax.folder import ResultFolder
 from sweep_jax.settings import effective, settings_of, validated
 
 _accuracies = jax.jit(accuracies)
+
+# The settings that may differ from those of training, since the weights and the samples do not depend on them.
+_AT_TEST = (
+    *("test_condition", "test_drop_rate", "test_presence", "test_window", "test_draws", "relocated_pairs", "shots"),
+    *("straggler_presence", "compute_time", "link_delay", "link_spread", "trace", "precision", "layout"),
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -71,14 +78,22 @@ class TrainedRun:
 
     def evaluate(self, **changes: Any) -> dict[str, float]:
         """The sweep's test metrics, under other test settings such as `test_condition` or `relocated_pairs`."""
-        config = effective(validated(dataclasses.replace(self.config, **changes)))
-        check(config, self.data)
-        return {name: float(value) for name, value in _accuracies(config, self.data, self.model, self.key).items()}
+        if others := [name for name in changes if name not in _AT_TEST]:
+            raise InputError(f"{others[0]} cannot be changed after training. These can: {', '.join(_AT_TEST)}.")
+        asked = validated(dataclasses.replace(self.config, **changes))
+        config, data = effective(asked), self.data
+        if unused := [name for name in changes if getattr(asked, name) != getattr(config, name)]:
+            condition = config.test_condition or config.condition
+            raise InputError(f"{unused[0]} has no effect on {config.method} with test_condition={condition}.")
+        if config.trace and "trace" in changes:
+            data = dataclasses.replace(data, trace=read_trace(config.trace, data.receivers))
+        check(config, data)
+        return {name: float(value) for name, value in _accuracies(config, data, self.model, self.key).items()}
 
     def export(self, folder: str | Path) -> Path:
         """Write each encoder and the server as a `jax.export` file, into a new folder."""
         networks = networks_of(self.config, self.data)
-        return export.write_parts(Path(folder), networks, self.model["encoders"], self.server, self.data)
+        return export.write_parts(Path(folder).expanduser(), networks, self.model["encoders"], self.server, self.data)
 
     @functools.cached_property
     def server(self) -> Any:
@@ -104,12 +119,16 @@ def load_run(folder: str | Path, run_id: str | None = None, data: Views | None =
 
 def load_runs(folder: str | Path, ids: Iterable[str], data: Views | None = None, **settings: Any) -> list[TrainedRun]:
     """As `load_run`. Runs that were trained on the same data share one copy of it."""
-    run_ids(folder)
+    manifest = _manifest(folder)
+    if unknown := [name for name in settings if name not in settings_of(CrewsConfig)]:
+        raise InputError(f"{unknown[0]} is not a setting of {CREWS.name}.")
+    rows = {run["run_id"]: run for run in reversed(manifest["runs"])}
     loaded = {} if data is None else {identity.fingerprint(data): data}
     runs = []
     for run_id in ids:
-        stored = ResultFolder(folder).row(run_id)
-        config = _stored_config(stored, settings)
+        if (stored := rows.get(run_id)) is None:
+            raise InputError(f"{folder} has no run {run_id}. Its runs.csv lists each run_id.")
+        config = _stored_config(stored, manifest["invocations"][stored["invocation"]]["directory"], settings)
         if stored["data"] not in loaded and data is None:
             views = load(config)
             loaded[identity.fingerprint(views)] = views
@@ -125,18 +144,22 @@ def load_runs(folder: str | Path, ids: Iterable[str], data: Views | None = None,
 
 def run_ids(folder: str | Path) -> list[str]:
     """The runs that a folder of `crews-sweep` lists. Any other folder is refused."""
+    return list(dict.fromkeys(run["run_id"] for run in _manifest(folder)["runs"]))
+
+
+def _manifest(folder: str | Path) -> dict[str, Any]:
     manifest = ResultFolder(folder).manifest()
     if manifest["command"] != CREWS.name:
         raise InputError(f"{folder} holds results of {manifest['command']}, not of {CREWS.name}.")
-    return list(dict.fromkeys(run["run_id"] for run in manifest["runs"]))
+    return manifest
 
 
-def _stored_config(stored: Mapping[str, Any], overrides: Mapping[str, Any]) -> CrewsConfig:
-    """The config of a manifest's row. Its relative paths start where the sweep ran."""
+def _stored_config(stored: Mapping[str, Any], directory: str, overrides: Mapping[str, Any]) -> CrewsConfig:
+    """The config of a manifest's row. Its relative paths start in `directory`, where the sweep ran."""
     values = dict(stored["settings"])
     for name in ("dataset", "trace"):
-        from_there = Path(stored["directory"], values[name])
-        if from_there.is_file():
+        from_there = Path(directory, values[name])
+        if values[name].lower() != SYNTHETIC and from_there.is_file():
             values[name] = str(from_there)
     values |= overrides
     for name, field in settings_of(CrewsConfig).items():

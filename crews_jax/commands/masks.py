@@ -6,7 +6,9 @@ It writes masks.csv (each subset), shapley.csv (each receiver), expected.csv (ea
 """
 
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from absl import flags
@@ -17,7 +19,7 @@ from sweep_jax import InputError, devices, files, load_results
 from sweep_jax.commands import terminal
 from sweep_jax.commands.flags import parse_axis
 from sweep_jax.commands.program import run_program
-from sweep_jax.folder import environment, new_folder
+from sweep_jax.folder import ResultFolder, environment, new_folder
 from sweep_jax.settings import settings_of
 
 if TYPE_CHECKING:
@@ -30,6 +32,7 @@ def define_flags() -> None:
     flags.DEFINE_string("run", None, "The result folder of a crews-sweep.")
     flags.DEFINE_list("run_id", [], "Score only these runs, as runs.csv names them; by default all.")
     flags.DEFINE_string("dataset", None, "The training file, if it has moved since the sweep.")
+    flags.DEFINE_string("trace", None, "The sweep's trace, if it has moved.")
     flags.DEFINE_string(
         "presence", "0.9,0.7,0.5", "Chances of arriving, for expected.csv: one for all receivers, or as in 0.9:0.9:0.1."
     )
@@ -39,64 +42,84 @@ def define_flags() -> None:
     flags.DEFINE_string("out", None, "A new folder; by default one under results/.")
 
 
-def finished_runs() -> tuple["pd.DataFrame", list[str]]:
-    """A row for each run to score, and the swept settings."""
-    from sweep_jax import summary
-
+def finished_ids() -> list[str]:
+    """The runs to score."""
     if not FLAGS.run:
         raise InputError("--run is needed: the result folder of a crews-sweep.")
     known = trained.run_ids(FLAGS.run)
     if unknown := [run_id for run_id in FLAGS.run_id if run_id not in known]:
         raise InputError(f"--run_id={unknown[0]}: {FLAGS.run} has no such run. Its runs.csv lists them.")
-    wanted = FLAGS.run_id or known
-    results = load_results(FLAGS.run)
-    usable = results["run_id"].isin(wanted) & (results["status"] == "ok")
-    if not usable.any():
+    wanted = list(dict.fromkeys(FLAGS.run_id or known))
+    usable = [run_id for run_id, record in ResultFolder(FLAGS.run).records(wanted).items() if record["status"] == "ok"]
+    if not usable:
         raise InputError(f"--run={FLAGS.run} has no model to score: its runs diverged or have not finished.")
-    table, axes = summary.distinct_runs(results.isel(run=usable.values))
-    if left_out := len(set(wanted)) - len(table):
-        print(f"note: {left_out} runs diverged or have not finished, and are left out.", file=sys.stderr)
+    if left_out := len(wanted) - len(usable):
+        print(f"note: left out {left_out} of {len(wanted)} runs, which diverged or have not finished.", file=sys.stderr)
+    return usable
+
+
+def labels_of(ids: Sequence[str]) -> tuple["pd.DataFrame", list[str]]:
+    """A row for each run, with the columns that tell it from the others, and which of those are swept settings."""
+    from sweep_jax import summary
+
+    results = load_results(FLAGS.run)
+    table, axes = summary.distinct_runs(results.isel(run=results["run_id"].isin(ids).values))
     renamed = {"receivers": "receiver_count", "presence": "training_presence"}  # our own columns have these names
     return table[[*axes, "seed", "run_id", "note"]].rename(columns=renamed), [renamed.get(name, name) for name in axes]
 
 
+def write_results(out: Path, findings: Mapping[str, Future[mask_study.Findings]]) -> None:
+    """Wait for each run's findings, and write the tables and the report."""
+    with terminal.progress_bar() as progress:
+        progress("scoring", 0, len(findings))
+        # These imports take as long as the compilation, so they are made while it runs.
+        import pandas as pd
+
+        from crews_jax.mask_report import sections
+        from sweep_jax.page import write_page
+        from sweep_jax.summary import UNUSED
+
+        labels, axes = labels_of(list(findings))
+        found = []
+        for run_id in labels["run_id"]:
+            found.append(findings[run_id].result())
+            progress("scoring", len(found), len(findings))
+
+    tables = []
+    for name, by_run in zip(mask_study.Findings._fields, zip(*found, strict=True), strict=True):
+        labelled = zip(labels.to_dict("records"), by_run, strict=True)
+        tables.append(pd.concat([pd.DataFrame(columns).assign(**run) for run, columns in labelled], ignore_index=True))
+        if len(table := tables[-1]):
+            files.write_csv(out / f"{name}.csv", table.assign(**table[axes].mask(table[axes] == UNUSED)))
+    files.write_json(out / "manifest.json", {"command": "crews-masks", "flags": sys.argv[1:], **environment()}, 1)
+
+    masks, shapley, expected = tables
+    report, note = sections(masks, shapley, expected, axes), "; ".join(filter(None, labels["note"].unique()))
+    for section in report:
+        terminal.print_table(section.table, section.heading)
+    if note:
+        print(f"Data: {note}")
+    print(f"Report: {write_page(out, 'crews-masks', report, note)}")
+
+
 def score_runs() -> None:
-    import pandas as pd
-
-    from crews_jax.mask_report import sections
-    from sweep_jax.page import write_page
-
     field = settings_of(CrewsConfig)["presence"]
     presences = list(dict.fromkeys(field.cast(value) for value in parse_axis(field, FLAGS.presence)))
-    table, axes = finished_runs()
-    runs = trained.load_runs(FLAGS.run, table["run_id"], **({"dataset": FLAGS.dataset} if FLAGS.dataset else {}))
+    ids = finished_ids()
+    moved = {name: FLAGS[name].value for name in ("dataset", "trace") if FLAGS[name].value}
+    runs = trained.load_runs(FLAGS.run, ids, **moved)
     selections = {
         receivers: mask_study.select(receivers, presences, FLAGS.subsets, FLAGS.samples, FLAGS.seed)
         for receivers in {run.data.receivers for run in runs}
     }
     out = new_folder(FLAGS.out, "crews-masks")
 
-    findings = []
-    with terminal.progress_bar() as progress, ThreadPoolExecutor(len(devices.workers())) as pool:
-        for found in pool.map(lambda run: mask_study.study(run, selections[run.data.receivers]), runs):
-            findings.append(found)
-            progress("scoring", len(findings), len(runs))
-
-    tables = []
-    for name, by_run in zip(mask_study.Findings._fields, zip(*findings, strict=True), strict=True):
-        labelled = zip(table.to_dict("records"), by_run, strict=True)
-        tables.append(pd.DataFrame([row | run for run, rows in labelled for row in rows]))
-        if len(tables[-1]):
-            files.write_csv(out / f"{name}.csv", tables[-1])
-    files.write_json(out / "manifest.json", {"command": "crews-masks", "flags": sys.argv[1:], **environment()}, 1)
-
-    masks, shapley, expected = tables
-    report, note = sections(masks, shapley, expected, axes), "; ".join(filter(None, table["note"].unique()))
-    for section in report:
-        terminal.print_table(section.table, section.heading)
-    if note:
-        print(f"Data: {note}")
-    print(f"Report: {write_page(out, 'crews-masks', report, note)}")
+    pool = ThreadPoolExecutor(len(devices.workers()))
+    try:
+        findings = [pool.submit(mask_study.study, run, selections[run.data.receivers]) for run in runs]
+        write_results(out, dict(zip(ids, findings, strict=True)))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def main() -> None:

@@ -49,7 +49,8 @@ def _first_receivers(arrays: dict[str, np.ndarray], config: "CrewsConfig") -> di
 def _of_test_users(arrays: dict[str, np.ndarray], config: "CrewsConfig") -> np.ndarray:
     if "user" not in arrays:
         raise InputError(f"--test_users: {config.dataset} has no array named user.")
-    users = np.array([name.removesuffix(".0") for name in as_text(arrays["user"])])
+    user = datafile.per_sample(arrays["user"], len(np.atleast_1d(arrays["x"])), f"{config.dataset}: user")
+    users = np.array([name.removesuffix(".0") for name in as_text(user)])
     known = sorted(set(users.tolist()))
     if unknown := [name for name in config.test_users if name not in known]:
         raise InputError(f"--test_users: {config.dataset} has no user {unknown[0]}; it has {', '.join(known[:30])}.")

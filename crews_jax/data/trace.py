@@ -47,6 +47,11 @@ def read_trace(path: str | Path, receivers: int) -> Trace:
         arrival[at], compute[at] = _seconds(row, "arrival_s", np.inf), _seconds(row, "compute_s", 0.0)
         if compute[at] > arrival[at]:
             raise row.error("compute_s is greater than arrival_s, of which it is a part.")
+    if unlisted := sorted(set(range(receivers)) - {receiver for _, receiver in lines}):
+        raise InputError(
+            f"{path} has no row for receiver {unlisted[0] + 1}, and the data has {receivers} receivers. "
+            "If its features never came, give it one row with arrival_s as lost."
+        )
     return Trace(arrival, compute)
 
 

@@ -1,7 +1,7 @@
 """Labelled samples as several receivers saw them: checked, split and standardised."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +13,7 @@ from sweep_jax import InputError, datafile
 
 MAX_RECEIVERS = 1024
 MAX_CLASSES = 10_000
+_BLOCK_VALUES = 2**17  # standardised at once: a float64 copy of a whole file costs far more time and memory
 
 
 class Samples(NamedTuple):
@@ -95,12 +96,12 @@ def make_views(
     for side, rows in split._asdict().items():
         if len(rows) and not recorded[rows].any():
             raise InputError(f"{source}: present is false for every view of the {side} samples.")
-    mean, deviation = datafile.feature_scale(x[split.train][recorded[split.train]], axis=(0, 1))
+    mean, deviation = _feature_scale(x, recorded, split.train)
 
     def samples(rows: np.ndarray) -> Samples:
         views = np.empty((x.shape[1], len(rows), *x.shape[2:]), np.float32)
-        for receiver, view in enumerate(views):  # one at a time, because the arithmetic is in float64
-            view[:] = (x[rows, receiver] - mean) / deviation
+        for block in _blocks(x, rows):
+            views[:, block] = ((x[rows[block]] - mean) / deviation).swapaxes(0, 1)
         views[~recorded[rows].T] = 0
         return Samples(views, codes[rows], None if recorded.all() else np.ascontiguousarray(recorded[rows].T))
 
@@ -113,6 +114,26 @@ def make_views(
         class_names=_class_names(class_names, classes, source),
         note=note,
     )
+
+
+def _blocks(x: np.ndarray, rows: np.ndarray) -> list[slice]:
+    size = max(1, _BLOCK_VALUES // x[0].size)
+    return [slice(start, start + size) for start in range(0, len(rows), size)]
+
+
+def _feature_scale(x: np.ndarray, recorded: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's mean and deviation over the recorded views of `rows`, in float64 so that any units work."""
+
+    def average(term: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        total = np.zeros(x.shape[3])
+        for block in _blocks(x, rows):
+            frames = x[rows[block]][recorded[rows[block]]].reshape(-1, x.shape[3])
+            total = np.vstack([total, term(frames)]).sum(axis=0)
+        return total / (recorded[rows].sum() * x.shape[2])
+
+    mean = average(lambda frames: frames)
+    deviation = np.sqrt(average(lambda frames: (frames - mean) ** 2))
+    return mean, np.where(deviation > 1e-12 * np.abs(mean), deviation, 1.0)  # a constant feature stays constant
 
 
 def _recorded(present: ArrayLike | None, shape: tuple[int, ...], source: str) -> np.ndarray:
