@@ -1,6 +1,7 @@
 """A trained model as separate programs: one for each receiver and one for the server, in `jax.export` files."""
 
 import functools
+import operator
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from crews_jax.data.views import Views
-from crews_jax.edge import receiver
 from crews_jax.networks import Networks
 from sweep_jax import InputError, files
 
@@ -54,7 +54,8 @@ def write_parts(folder: Path, networks: Networks, encoders: Any, server: Any, da
 
     view = jax.ShapeDtypeStruct((samples, *data.view_shape), jnp.float32)
     for k in range(data.receivers):
-        (z,) = add(f"encoder_{k + 1}.bin", functools.partial(encode, receiver(encoders, k)), view).out_avals
+        params = jax.tree.map(operator.itemgetter(k), encoders)
+        (z,) = add(f"encoder_{k + 1}.bin", functools.partial(encode, params), view).out_avals
     add(
         "server.bin",
         functools.partial(networks.fuse, server),

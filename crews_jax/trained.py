@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -17,15 +16,17 @@ from crews_jax.config import CrewsConfig
 from crews_jax.data.loading import SYNTHETIC, load
 from crews_jax.data.trace import read_trace
 from crews_jax.data.views import Views
-from crews_jax.edge import receiver as row
 from crews_jax.evaluation import Deployment, accuracies
 from crews_jax.methods import networks_of
+from crews_jax.networks import Networks
 from crews_jax.training import CREWS
 from sweep_jax import InputError, datafile, identity, load_model, segment
 from sweep_jax.folder import ResultFolder
 from sweep_jax.settings import effective, settings_of, validated
 
 _accuracies = jax.jit(accuracies)
+_encode = jax.jit(Networks.encode, static_argnums=0)
+_fuse = jax.jit(Networks.fuse, static_argnums=0)
 
 # The settings that may differ from those of training, since the weights and the samples do not depend on them.
 _AT_TEST = (
@@ -60,8 +61,9 @@ class TrainedRun:
             frames, features = self.data.view_shape
             raise InputError(f"Receiver {receiver}'s view has shape {x.shape}, not (sample, {frames}, {features}).")
         datafile.require_finite(x, f"Receiver {receiver}'s view")
-        standardised = jnp.asarray((x - self.data.mean) / self.data.deviation, jnp.float32)
-        return networks_of(self.config, self.data).encode(row(self.model["encoders"], receiver - 1), standardised)
+        standardised = ((x - self.data.mean) / self.data.deviation).astype(np.float32)
+        params = jax.tree.map(lambda rows: rows[int(receiver) - 1], self.model["encoders"])
+        return _encode(networks_of(self.config, self.data), params, standardised)
 
     def logits(self, arrived: Mapping[int, ArrayLike]) -> np.ndarray:
         """The logits (sample, class) from the views of whichever receivers arrived, listed in their order of arrival.
@@ -70,7 +72,7 @@ class TrainedRun:
         """
         features = {receiver: self.encode(receiver, x) for receiver, x in arrived.items()}
         z, present, order = export.server_inputs(features, self.data.receivers)
-        return np.asarray(networks_of(self.config, self.data).fuse(self.server, z, present, order))
+        return np.asarray(_fuse(networks_of(self.config, self.data), self.server, z, present, order))
 
     def predict(self, arrived: Mapping[int, ArrayLike]) -> np.ndarray:
         """The name of the most likely class, (sample,)."""
@@ -98,6 +100,8 @@ class TrainedRun:
     @functools.cached_property
     def server(self) -> Any:
         """The server's parameters, after any few-shot adaptation."""
+        if not self.config.shots:
+            return self.model["server"]
         return Deployment(self.config, self.data, self.model, self.key).server
 
 
