@@ -60,16 +60,35 @@ def _check_own_objects(config: CrewsConfig, data: Views) -> None:
     for name in ("condition", "test_condition", "optimizer", "loss"):
         if not (isinstance(value := getattr(config, name), str | None) or callable(value)):
             raise InputError(f"--{name} must be a name or a function, not a {type(value).__name__}.")
-    if isinstance(config.encoder, nn.Module) or isinstance(config.aggregator, nn.Module):
-        _check_stateless(networks_of(config, data), data.receivers, data.view_shape)
+    if not all(isinstance(choice, str) for choice in (config.encoder, config.aggregator, config.loss)):
+        _check_networks(networks_of(config, data), data.receivers, data.view_shape, data.classes)
+    for name in ("condition", "test_condition"):
+        if callable(process := getattr(config, name)):
+            _check_process(name, process, config, data)
 
 
 @functools.lru_cache(maxsize=32)
-def _check_stateless(networks: Networks, receivers: int, view_shape: tuple[int, ...]) -> None:
-    encoder, server, _ = jax.eval_shape(lambda: networks.init(jax.random.key(0), receivers, view_shape))
+def _check_networks(networks: Networks, receivers: int, view_shape: tuple[int, ...], classes: int) -> None:
+    """A wrong shape would often broadcast, and train without complaint."""
+    encoder, server, z = jax.eval_shape(lambda: networks.init(jax.random.key(0), receivers, view_shape))
     for name, variables in (("encoder", encoder), ("aggregator", server)):
         if mutable := sorted(set(variables) - {"params", "losses"}):
             raise InputError(
                 f"--{name} keeps mutable state ({', '.join(mutable)}), which is not trained or aligned. "
                 "Use a layer without it, such as GroupNorm in place of BatchNorm."
             )
+    present, order = np.ones((receivers, 1), bool), np.arange(receivers)
+    logits = jax.eval_shape(networks.fuse, server.get("params", {}), z, present, order)
+    if logits.shape != (1, classes):
+        raise InputError(f"--aggregator gives logits of shape {logits.shape} for one sample, not (1, {classes}).")
+    losses = jax.eval_shape(networks.loss, np.zeros((2, classes), np.float32), np.zeros(2, np.int32))
+    if losses.shape != (2,):
+        raise InputError(f"--loss gives shape {losses.shape} for two samples; it must give one value for each.")
+
+
+def _check_process(name: str, process: Any, config: CrewsConfig, data: Views) -> None:
+    draw = availability.condition_of(process).draw
+    arrivals = jax.eval_shape(lambda config, data, t: draw(config, data, jax.random.key(0), t), config, data, 0)
+    for part in ("present", "order"):
+        if (shape := getattr(arrivals, part).shape) != (data.receivers,):
+            raise InputError(f"--{name} gives {part} of shape {shape}; it must be (receiver,), ({data.receivers},).")

@@ -31,7 +31,7 @@ def quantise(features: jax.Array, codebook: jax.Array) -> tuple[jax.Array, jax.A
 
 
 class EfficientFiEncoder(nn.Module):
-    """A view (sample, time, feature) to codes (sample, time / 4, BANDS x code size). Training also rebuilds the view."""
+    """A view (sample, time, feature) to codes (sample, time / 4, BANDS x code size). Training also rebuilds it."""
 
     size: float
 
@@ -41,11 +41,11 @@ class EfficientFiEncoder(nn.Module):
         for published in (64, 96):
             x = deep_conv(x, scaled(published, self.size))
         depth = scaled(32, self.size, at_least=4)
-        features = Linear(BANDS * depth, gain=1.0)(x).reshape(len(x), x.shape[1] * BANDS, depth)
+        features = Linear(BANDS * depth, gain=1.0)(x).reshape(x.shape[0], x.shape[1] * BANDS, depth)
         codebook = self.param("codebook", nn.initializers.normal(1.0), (scaled(512, self.size), depth))
         # Features and codes have unit length, which keeps the codebook from collapsing onto a few codes.
         codes, code_loss = quantise(unit_length(features), unit_length(codebook))
-        codes = math.sqrt(depth) * codes.reshape(len(x), x.shape[1], BANDS * depth)  # entries of about unit size
+        codes = math.sqrt(depth) * codes.reshape(*x.shape[:2], BANDS * depth)  # entries of about unit size
 
         rebuilt = flatten(Linear(4 * view.shape[2], name="decoder")(deep_conv(codes, scaled(96, self.size))))
         error = (rebuilt[:, : math.prod(view.shape[1:])] - flatten(view)) ** 2
