@@ -53,9 +53,9 @@ def confusion_figure(matrix: np.ndarray, class_names: tuple[str, ...]) -> Figure
 def experiment(study: Study) -> list[Section]:
     crews = study.load(study.train_methods(["crews"], condition="deadline"))
     fewsense = study.load(study.train_methods(["fewsense"], condition="deadline", shots=10))
-    models = {"crews": (crews, 0), "fewsense": (fewsense, 0), "fewsense 10-shot": (fewsense, 10)}
+    models = {"crews": (crews, {}), "fewsense": (fewsense, {"shots": 0}), "fewsense 10-shot": (fewsense, {})}
     scores = pd.DataFrame(
-        {"method": method, "deployment": name} | run.evaluate(shots=shots, **changes)
+        {"method": method, "deployment": name} | run.evaluate(**shots, **changes)
         for method, (runs, shots) in models.items()
         for name, changes in deployments(study).items()
         for run in runs

@@ -27,7 +27,7 @@ from sweep_jax.page import Section, write_page
 from sweep_jax.publication import write_for_paper
 
 SIZES: dict[str, dict[str, Any]] = {
-    "small": {"rounds": 600, "seeds": 3, "tuning_seeds": 1},
+    "small": {"rounds": 2000, "seeds": 3, "tuning_seeds": 1},
     "full": {"rounds": 4000, "seeds": 5, "tuning_seeds": 3, "baseline_size": 1.0},
 }
 COMPARED = ("crews", "onefi", "fewsense", "efficientfi")
