@@ -33,3 +33,17 @@ transposed.defvjp(
     lambda array, axes: (unfused_transpose(array, axes), None),
     lambda axes, _, slope: (unfused_transpose(slope, np.argsort(axes).tolist()),),
 )
+
+
+@jax.custom_vjp
+def product(left: jax.Array, right: jax.Array) -> jax.Array:
+    """left @ right. The gradient gets a transposed copy of `left`, as XLA's fast product takes no transposed view."""
+    return left @ right
+
+
+def _product_backward(saved: tuple[jax.Array, jax.Array], slope: jax.Array) -> tuple[jax.Array, jax.Array]:
+    left, right = saved
+    return jnp.einsum("...mn,...kn->...mk", slope, right), unfused(jnp.matrix_transpose, left) @ slope
+
+
+product.defvjp(lambda left, right: (left @ right, (left, right)), _product_backward)

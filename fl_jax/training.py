@@ -88,6 +88,9 @@ FL = Algorithm(
     model=lambda run: {"theta": run.state.theta},
     finish=finish,
     report=_write_report,
-    cpu_options={"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"},
+    cpu_options={
+        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+        "xla_cpu_prefer_vector_width": 512,  # where the CPU has it
+    },
     ceilings={"train_loss": 1e4},
 )

@@ -9,7 +9,7 @@ from sweep_jax.layout import is_wide
 def _mlp(config: Any, classes: int) -> Any:
     from fl_jax.models.mlp import MLP
 
-    return MLP(classes, config.width)
+    return MLP(classes, config.width, is_wide(config))
 
 
 def _cnn(config: Any, classes: int) -> Any:

@@ -4,6 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from fl_jax.fusion import transposed
 from fl_jax.models.layers import convolve, dense, uniform, with_channels
 from fl_jax.models.pooled_convolution import pooled_convolution
 
@@ -37,5 +38,5 @@ class CNN(nn.Module):
         x = jnp.pad(x, [(0, 0), *((count // 2, count - count // 2) for count in lacking), (0, 0)])
         x = x if self.wide else x.swapaxes(0, 3)
         x = ConvPool(20, self.wide, name="conv2")(ConvPool(10, self.wide, name="conv1")(x))
-        x = x.transpose(0, 3, 1, 2).reshape(len(x), -1) if self.wide else x.reshape(-1, x.shape[-1]).T
-        return dense(nn.relu(dense(x, 50, "hidden")), self.classes, "output")
+        x = x.transpose(0, 3, 1, 2).reshape(len(x), -1) if self.wide else transposed(x.reshape(-1, x.shape[-1]), (1, 0))
+        return dense(nn.relu(dense(x, 50, "hidden", self.wide)), self.classes, "output", self.wide)

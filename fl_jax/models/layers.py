@@ -7,6 +7,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from fl_jax.fusion import product
+
 
 def uniform(fan_in: int) -> Callable[..., jax.Array]:
     def init(key: jax.Array, shape: tuple[int, ...], dtype: jnp.dtype = jnp.float32) -> jax.Array:
@@ -16,9 +18,10 @@ def uniform(fan_in: int) -> Callable[..., jax.Array]:
     return init
 
 
-def dense(x: jax.Array, features: int, name: str) -> jax.Array:
+def dense(x: jax.Array, features: int, name: str, wide: bool) -> jax.Array:
     """(batch, inputs) -> (batch, features), inside a compact module."""
-    return nn.Dense(features, kernel_init=uniform(x.shape[-1]), bias_init=uniform(x.shape[-1]), name=name)(x)
+    init, dot = uniform(x.shape[-1]), None if wide else lambda x, kernel, *_, **__: product(x, kernel)
+    return nn.Dense(features, kernel_init=init, bias_init=init, dot_general=dot, name=name)(x)
 
 
 def with_channels(images: jax.Array) -> jax.Array:

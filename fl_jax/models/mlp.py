@@ -9,7 +9,9 @@ from fl_jax.models.layers import dense
 class MLP(nn.Module):
     classes: int
     width: int = 64
+    wide: bool = False
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        return dense(nn.relu(dense(x.reshape(len(x), -1), self.width, "hidden")), self.classes, "output")
+        x = nn.relu(dense(x.reshape(len(x), -1), self.width, "hidden", self.wide))
+        return dense(x, self.classes, "output", self.wide)

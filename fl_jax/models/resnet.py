@@ -5,6 +5,7 @@ import math
 import flax.linen as nn
 import jax
 
+from fl_jax.models.group_norm import MatmulGroupNorm
 from fl_jax.models.layers import convolve, dense, uniform, with_channels
 from fl_jax.models.matmul_convolution import matmul_convolve
 
@@ -22,7 +23,8 @@ class ConvNorm(nn.Module):
         shape = (self.size, self.size, x.shape[-1], self.features)
         kernel = self.param("kernel", uniform(math.prod(shape[:3])), shape)
         x = (convolve if self.wide else matmul_convolve)(x, kernel, self.stride, self.size // 2)
-        return nn.GroupNorm(math.gcd(GROUPS, self.features), epsilon=1e-5, name="norm")(x)
+        norm = nn.GroupNorm if self.wide else MatmulGroupNorm
+        return norm(math.gcd(GROUPS, self.features), epsilon=1e-5, name="norm")(x)
 
 
 class Block(nn.Module):
@@ -51,4 +53,4 @@ class ResNet18(nn.Module):
         x = nn.relu(ConvNorm(self.width, 3, 1, self.wide, name="stem")(with_channels(x)))
         for index, stride in enumerate((1, 1, 2, 1, 2, 1, 2, 1)):
             x = Block(self.width << (index // 2), stride, self.wide, name=f"block{index}")(x)
-        return dense(x.mean((1, 2)), self.classes, "output")
+        return dense(x.mean((1, 2)), self.classes, "output", self.wide)

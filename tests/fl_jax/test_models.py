@@ -1,5 +1,6 @@
 import functools
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 from fl_jax.classifier import Classifier
 from fl_jax.models.cnn import CNN
+from fl_jax.models.group_norm import MatmulGroupNorm
 from fl_jax.models.layers import convolve
 from fl_jax.models.matmul_convolution import matmul_convolve
 from fl_jax.models.mlp import MLP
@@ -32,6 +34,11 @@ def test_parameter_counts(module, shape, size):
     assert Classifier(module, shape, 10, "float32").size == size
 
 
+def test_both_forms_of_resnet_have_the_same_parameters():
+    serial, wide = (Classifier(ResNet18(3, 2, wide), (8, 8, 1), 3, "float32").shapes for wide in (False, True))
+    assert serial == wide
+
+
 def test_the_cpu_cnn_equals_xlas_convolution_to_second_order_with_tied_maxima():
     x = normal(3, 26, 17, 2)
     x[:, :12] = 0.5  # a flat region, as in MNIST's margins
@@ -53,6 +60,15 @@ def test_matmul_convolutions_equal_xlas(size, stride, shape):
 
     x, kernel = normal(2, *shape, 3), normal(size, size, 3, 5)
     assert_close(*(jax.jit(functools.partial(derivatives, f))(x, kernel) for f in (matmul_convolve, convolve)))
+
+
+def test_matmul_group_norm_equals_flaxs():
+    def derivatives(norm, params, x):
+        y, backward = jax.vjp(norm(2, epsilon=1e-5).apply, params, x)
+        return y, backward(jnp.sin(y))
+
+    params, x = {"params": {"scale": normal(6), "bias": normal(6)}}, 1 + 2 * normal(3, 4, 5, 6)
+    assert_close(*(jax.jit(functools.partial(derivatives, n))(params, x) for n in (MatmulGroupNorm, nn.GroupNorm)))
 
 
 def test_bfloat16_computes_nearly_the_same_and_returns_float32():
