@@ -65,7 +65,7 @@ def mnist_figure(title: str, overhead: float) -> None:
 def cifar_figure(title: str, snr_db: float, paper_saving: str) -> None:
     methods, overheads = ["product + PLMF", "conventional"], [0.2, 0.4]
     base = study.sized(
-        small={"width": 8, "clients": 5, "local_steps": 8, "rounds": 20, "eval_every": 4},
+        small={"width": 8, "clients": 5, "local_steps": 6, "rounds": 15, "eval_every": 5},
         paper={"clients": 40, "local_epochs": 5, "rounds": 100, "eval_every": 1},
         dataset="cifar10",
         model="resnet18",

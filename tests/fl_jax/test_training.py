@@ -1,10 +1,8 @@
 """fl_jax through the sweep engine."""
 
 import dataclasses
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import flax.linen as nn
 import jax
@@ -13,7 +11,7 @@ import pandas as pd
 import pytest
 
 from fl_jax import FL, FLConfig, make_dataset, training
-from sweep_jax import InputError, grid, sweep
+from sweep_jax import InputError, grid, segment, sweep
 from sweep_jax.devices import tree_bytes
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -86,10 +84,11 @@ def test_the_wide_layout_equals_the_serial_one():
         {"model": "resnet18", "width": 2, "send": "difference"},
     ],
 )
-def test_the_step_lowers_for_gpus_and_tpus(settings):
-    config, run = prepared(IMAGES, layout="wide", **settings)
-    step = jax.jit(lambda run, seed, t: FL.step(config, IMAGES, run, jax.random.key(seed), t))
-    text = jax.export.export(step, platforms=("cuda", "tpu"))(run, 0, 3).mlir_module()
+def test_a_chunk_of_runs_lowers_for_gpus_and_tpus(settings):
+    configs = segment.stack_configs([prepared(IMAGES, layout="wide", **settings)[0]] * 2)
+    start, advance = segment.programs(FL)
+    arguments = (configs, IMAGES, start.eval_shape(configs, IMAGES), 0, 3)
+    text = jax.export.export(advance, platforms=("cuda", "tpu"))(*arguments).mlir_module()
     assert "stablehlo.convolution" in text and ("bf16" in text) == ("precision" in settings)
 
 
@@ -159,20 +158,11 @@ def test_impossible_settings_are_refused_by_name(settings, message):
         sweep(FL, [dataclasses.replace(BASE, **settings)], data=DATA)
 
 
-def test_the_examples_in_the_docs_run():
-    page = Path(__file__).parents[2] / "docs" / "fl-python.md"
-    names = {"__name__": __name__}
-    for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
-        exec(example, names)
-    assert (names["results"]["test_accuracy"][:, -1] > 0.85).all()
-    assert names["links"]["dynamic_rate"][1] == pytest.approx(2.745964)
-    np.testing.assert_allclose(names["state"].theta, [2.5, 2.5], atol=0.01)
-
-
-def test_the_command_trains_through_the_symbol_channel(tmp_path):
+def test_the_command_trains_through_the_symbol_channel_in_bfloat16(tmp_path):
     flags = [
         "--channel=symbol",
         "--allocation=optimal",
+        "--precision=bfloat16",
         "--clients=6",
         "--rounds=20",
         "--width=16",

@@ -78,6 +78,13 @@ def test_a_static_device_recovers_added_symbols_exactly_without_noise():
     np.testing.assert_allclose(snr[:, :20], 0.5 * LINK.pilot_power * abs(channel) ** 2, rtol=1e-5)
 
 
+def test_a_dynamic_device_cannot_tell_its_channel_from_the_pilot_phase_symbols():
+    sent, channel, _ = (each[0] for each in drawn())
+    turn = np.exp(1j * np.arange(20))
+    received = jax.jit(lambda h, p: waveform.propagate(h, waveform.signal(LINK, 1.0, True, p, sent[20:]), 0))
+    np.testing.assert_allclose(received(channel * turn, sent[:20] * turn), received(channel, sent[:20]), atol=1e-3)
+
+
 @pytest.mark.parametrize("antennas", [1, 4, 20, 64])
 def test_transmit_energy_meets_eq_5_and_the_received_snr_is_the_setting(antennas):
     link, (sent, channel, _) = (

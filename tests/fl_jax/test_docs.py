@@ -1,0 +1,55 @@
+"""The manual against the code."""
+
+import dataclasses
+import pkgutil
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fl_jax import FLConfig, LinkConfig, power, rates, schemes
+from sweep_jax import RunConfig
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def mean_snrs(snr_db, allocation, gain):
+    return schemes.mean_snrs(schemes.SCHEMES["product"], power.allocate(20, 100, snr_db, allocation, gain), 1)
+
+
+def test_the_manual_names_every_setting():
+    names = [{field.name for field in dataclasses.fields(each)} for each in (FLConfig, LinkConfig, RunConfig)]
+    assert (names[0] | names[1]) - names[2] <= set(re.findall(r"`--(\w+)", (DOCS / "fl.md").read_text()))
+
+
+def test_every_function_in_the_table_of_equations_exists():
+    names = re.findall(r"`(\w+\.\w+)`", (DOCS / "fl-equations.md").read_text())
+    assert len(names) > 30 and all(pkgutil.resolve_name(f"fl_jax.{name}") for name in names)
+
+
+@pytest.mark.parametrize(("snr_db", "expected"), [(10, [10.0, 5.1, 7.3]), (20, [20.0, 15.4, 17.4])])
+def test_the_papers_pilot_gain_overstates_the_snr(snr_db, expected):
+    readings = [("paper", "paper"), ("paper", "physical"), ("optimal", "physical")]
+    assert [10 * np.log10(mean_snrs(snr_db, *each).dynamic_data) for each in readings] == pytest.approx(
+        expected, abs=0.05
+    )
+
+
+def test_the_other_closed_forms_on_the_page_about_the_paper():
+    needed = rates.closed_forms(power.allocate(20, 100, 10, "paper", "paper"))["power_for_pilot_gain"]
+    assert needed / 10 == pytest.approx(2.89, abs=0.005)
+    assert power.paper_share(20, 100, 10**-1.05, 20) < 0 < power.paper_share(20, 100, 10**-1.04, 20)
+    mean = mean_snrs(20, "paper", "paper")
+    assert (0.2 / mean.static_pilot + 0.8 / mean.static_data) * mean.dynamic_data == pytest.approx(1.12, abs=0.005)
+    assert 20 / 19 / mean_snrs(20, "optimal", "physical").dynamic_data == pytest.approx(0.019, abs=0.0005)
+
+
+@pytest.mark.usefixtures("quick_compiles")
+def test_the_python_examples_run():
+    names = {"__name__": __name__}
+    for example in re.findall(r"```python\n(.*?)```", (DOCS / "fl-python.md").read_text(), re.DOTALL):
+        exec(example, names)
+    assert (names["results"]["test_accuracy"][:, -1] > 0.85).all()
+    assert names["links"]["dynamic_rate"][1] == pytest.approx(2.745964)
+    np.testing.assert_allclose(names["state"].theta, [2.5, 2.5], atol=0.01)
