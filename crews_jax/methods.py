@@ -45,7 +45,8 @@ class Method:
         thin: Which of the receivers that arrived take part in a training round.
         replays, aligns: Whether it uses Eq 10-15, and Eq 9.
         adapt: Refits the server to a few labelled samples at test time.
-        learning_rate: Its default, chosen on validation data by `experiments.crews.tuning`.
+        learning_rate: Its default, chosen on validation data by `experiments.crews.tuning`. The methods on the backbone
+            all take that of CREWS, so that two of them differ only in their mechanism.
     """
 
     modules: Callable[["CrewsConfig", int], tuple[nn.Module, nn.Module]] = backbone
@@ -64,9 +65,9 @@ METHODS = {
     "epa": Method(aligns=True),
     "plugvfl": Method(thin=plugvfl.drop_receivers),
     "plugvfl_epa": Method(thin=plugvfl.drop_receivers, aligns=True),
-    "onefi": Method(onefi.modules),
+    "onefi": Method(onefi.modules, learning_rate=3e-3),
     "fewsense": Method(fewsense.modules, nominal_loss=separate_loss, adapt=fewsense.adapt),
-    "efficientfi": Method(efficientfi.modules),
+    "efficientfi": Method(efficientfi.modules, learning_rate=3e-3),
 }
 
 
