@@ -53,7 +53,7 @@ def time_process(command: Sequence[str], core: int | None = None, environment: M
 def working_seconds(timing: Timing, out: Path, table: str = "runs.csv") -> float:
     """From the start of one of our commands' last phase to its last result in `out`."""
     finished = max(path.stat().st_mtime for path in [*out.glob("runs/*.json")] or [out / table])
-    return finished - timing.began - timing.said_at.get("training", math.nan)
+    return finished - timing.began - timing.said_at.get("training", timing.said_at.get("scoring", math.nan))
 
 
 def _watch_memory(process: subprocess.Popen, peak: list[int]) -> None:

@@ -26,7 +26,7 @@ def server_inputs(features: Mapping[int, ArrayLike], receivers: int) -> tuple[np
         raise InputError(f"The receivers must bring the same samples, but their features have shapes {sorted(shapes)}.")
     arrived = np.array(list(features)) - 1
     z = np.zeros((receivers, *shapes.pop()), np.float32)
-    z[arrived] = list(features.values())
+    z[arrived] = np.stack(list(features.values()))
     present = np.zeros(z.shape[:2], bool)
     present[arrived] = True
     order = np.arange(receivers, dtype=np.int32)

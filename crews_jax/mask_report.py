@@ -12,6 +12,7 @@ from sweep_jax.plots import new_figure, plain
 
 WORST = 5
 MAX_PLOTTED = 10
+_AXIS_LABELS = {"size": "receivers that arrive", "test_accuracy": "test accuracy", "shapley_value": "Shapley value"}
 
 
 def sections(masks: pd.DataFrame, shapley: pd.DataFrame, expected: pd.DataFrame, axes: Sequence[str]) -> list[Section]:
@@ -23,7 +24,7 @@ def sections(masks: pd.DataFrame, shapley: pd.DataFrame, expected: pd.DataFrame,
         Section(
             "by_size",
             "Accuracy by number of receivers",
-            "The mean over the subsets of each size, then over seeds, with its 95% interval.",
+            "The mean over the scored subsets of each size, then over seeds, with its 95% interval.",
             summary.readable(by_size),
             _plot(by_size, axes, "size", "test_accuracy", "-"),
         ),
@@ -63,7 +64,7 @@ def _plot(table: pd.DataFrame, axes: Sequence[str], x: str, y: str, line: str) -
         panel.errorbar(
             rows[x] + offset, rows[y], rows[f"{y}_interval"], label=plain(summary.describe(setting)), **style
         )
-    panel.set(xlabel=x, ylabel=y)
+    panel.set(xlabel=_AXIS_LABELS.get(x, x), ylabel=_AXIS_LABELS[y])
     panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     title = f"the first {MAX_PLOTTED} of {len(settings):,}" if len(settings) > MAX_PLOTTED else None
     panel.legend(fontsize=8, frameon=False, title=title)

@@ -141,7 +141,7 @@ def load_runs(folder: str | Path, ids: Iterable[str], data: Views | None = None,
                 f"Run {run_id} was trained on other data than {config.dataset if data is None else 'data='} now gives. "
                 "If the sweep was given its data from Python, pass the same to load_run as data=."
             )
-        model = {"encoders": {}, "server": {}} | load_model(folder, run_id)
+        model: dict[str, Any] = {"encoders": {}, "server": {}} | load_model(folder, run_id)
         runs.append(TrainedRun(config, loaded[stored["data"]], model))
     return runs
 

@@ -25,9 +25,8 @@ def load_networks(path: str, x: Tensor) -> tuple[list[Any], Aggregator]:
             kernel = saved[f"encoders/{name}/kernel"][k].unflatten(0, (-1, 32) if name == "linear" else (3, -1))
             weight = kernel.permute(2, 1, 0).reshape(layer.state_dict()["weight"].shape)
             layer.load_state_dict({"weight": weight, "bias": saved[f"encoders/{name}/bias"][k]})
-    for layer, name in zip(
-        [*aggregator.psi[::2], *aggregator.phi[::2]], ("psi_1", "psi_2", "phi_1", "phi_2"), strict=True
-    ):
+    psi, phi = aggregator.psi, aggregator.phi
+    for name, layer in {"psi_1": psi[0], "psi_2": psi[2], "phi_1": phi[0], "phi_2": phi[2]}.items():
         layer.load_state_dict({"weight": saved[f"server/{name}/kernel"].T, "bias": saved[f"server/{name}/bias"]})
     return [network.to(x.device) for network in encoders], aggregator.to(x.device)
 
