@@ -27,6 +27,8 @@ def run_program(main: Callable[..., object], doc: str | None, takes_arguments: b
 
     def parse(argv: list[str]) -> list[str]:
         if {"-h", "-help", "--help", "--helpshort"} & set(argv[1:]):
+            if hasattr(signal, "SIGPIPE"):  # `--help | head` closes the pipe early
+                signal.signal(signal.SIGPIPE, signal.SIG_DFL)
             print(_usage(doc or ""))
             sys.exit(0)
         try:
