@@ -16,7 +16,6 @@ import jax.numpy as jnp
 from crews_jax.layers import Linear
 
 _MAX_UNROLLED = 16
-_TINY = 1e-6  # below any one receiver's weight, so that only an empty set meets it
 
 
 class SetAggregator(nn.Module):
@@ -24,43 +23,38 @@ class SetAggregator(nn.Module):
 
     Attributes:
         tag: Makes a layer that marks z (receiver, sample, feature) with its sender.
-        weigh: Makes a layer that gives each element of the mean a positive weight (receiver, sample).
     """
 
     classes: int
     tag: Callable[[], nn.Module] | None = None
-    weigh: Callable[[], nn.Module] | None = None
 
     def setup(self) -> None:
         self.psi_1, self.psi_2 = Linear(48), Linear(128)
         self.phi_1, self.phi_2 = Linear(64), Linear(self.classes)
         self.identity = self.tag() if self.tag else None
-        self.attention = self.weigh() if self.weigh else None
 
     def __call__(self, z: jax.Array, present: jax.Array, order: jax.Array | None = None) -> jax.Array:
-        elements, weights = self._psi(z, present)
-        weights = weights / jnp.maximum(weights.sum(axis=0), _TINY)
-        return self._phi(_weighted_sum(weights, elements))
+        elements = self._psi(z, present)
+        weights = present.astype(elements.dtype)
+        return self._phi(_weighted_sum(weights / jnp.maximum(weights.sum(axis=0), 1), elements))
 
     def alone(self, z: jax.Array, present: jax.Array) -> jax.Array:
         """The logits from each receiver by itself, (receiver, sample, class)."""
-        return self._phi(self._psi(z, present)[0])
+        return self._phi(self._psi(z, present))
 
     def over_subsets(self, z: jax.Array, present: jax.Array, members: jax.Array) -> jax.Array:
         """The logits for each row of `members` (subset, receiver), as (subset, sample, class).
 
         Phi's first layer commutes with the mean, so it runs once for each receiver, and one product pools every subset.
         """
-        elements, weights = self._psi(z, present)
-        members = members.astype(weights.dtype)
+        elements = self._psi(z, present)
+        members, weights = members.astype(elements.dtype), present.astype(elements.dtype)
         sums = jnp.tensordot(members, weights[..., None] * self.phi_1(elements), axes=1)
-        return self.phi_2(nn.relu(sums) * (1 / jnp.maximum(members @ weights, _TINY))[..., None])
+        return self.phi_2(nn.relu(sums) * (1 / jnp.maximum(members @ weights, 1))[..., None])
 
-    def _psi(self, z: jax.Array, present: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def _psi(self, z: jax.Array, present: jax.Array) -> jax.Array:
         z = jnp.where(present[..., None], jax.lax.collapse(z, 2), 0)  # an absent input may hold anything, even NaN
-        elements = nn.relu(self.psi_2(nn.relu(self.psi_1(self.identity(z) if self.identity else z))))
-        weights = present.astype(elements.dtype)
-        return elements, weights * self.attention(elements) if self.attention else weights
+        return nn.relu(self.psi_2(nn.relu(self.psi_1(self.identity(z) if self.identity else z))))
 
     def _phi(self, pooled: jax.Array) -> jax.Array:
         return self.phi_2(nn.relu(self.phi_1(pooled)))

@@ -1,7 +1,6 @@
 """The nine methods: CREWS, its ablations and its baselines, as parts for one training round."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -14,13 +13,12 @@ from crews_jax.data.views import Views
 from crews_jax.encoders import ENCODERS
 from crews_jax.networks import LOSSES, PRECISIONS, Networks
 from crews_jax.objectives import fused_loss, separate_loss
-from crews_jax.options.attention import AttentionWeights
 from crews_jax.options.identity import ReceiverEmbedding
 
 if TYPE_CHECKING:
     from crews_jax.config import CrewsConfig
 
-AGGREGATORS = {"mean": SetAggregator, "attention": functools.partial(SetAggregator, weigh=AttentionWeights)}
+AGGREGATORS = {"mean": SetAggregator}
 
 
 def backbone(config: "CrewsConfig", classes: int) -> tuple[nn.Module, nn.Module]:

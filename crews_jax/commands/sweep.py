@@ -6,13 +6,8 @@ crews-sweep --dataset=views.npz --method=crews,backbone --condition=loss --drop_
 from crews_jax.training import CREWS
 from sweep_jax.commands.sweep import sweep_command
 
-EXAMPLE = {
-    "method": ["crews", "backbone"],
-    "condition": "straggler_reversal",
-    "rounds": 600,
-    "eval_every": 100,
-    "seed": range(3),
-}
+# Fewer and fewer of six receivers arrive. Drop rates are numbers, so the whole grid compiles once.
+EXAMPLE = {"condition": "loss", "drop_rate": [0.0, 0.5, 0.8], "rounds": 1000, "eval_every": 200, "seed": range(3)}
 
 
 def main() -> None:

@@ -137,7 +137,7 @@ def run_experiment(name: str, doc: str | None, experiment: Callable[[Study], lis
         study = Study(base, seeds, tuning_seeds, Path(flags.FLAGS.out or default_path(f"crews-{name}")))
 
         sections = experiment(study)
-        scale = f"{Path(base.dataset).stem}, {base.rounds:,} rounds, {len(seeds)} seeds"
+        scale = f"{Path(base.dataset).name}, {base.rounds:,} rounds, {len(seeds)} seeds"
         note = "; ".join(part for part in (study.data.note, scale) if part)
         folder = study.out / name
         folder.mkdir(parents=True, exist_ok=True)

@@ -50,7 +50,7 @@ def test_the_aggregator_is_eq_6_of_the_set(receivers):
     ("settings", "sees_order"),
     [
         ({}, False),
-        ({"aggregator": "attention", "identity": True}, False),
+        ({"identity": True}, False),
         ({"method": "fewsense"}, False),
         ({"method": "onefi"}, True),
         ({"method": "efficientfi"}, True),
@@ -76,8 +76,8 @@ def test_a_server_ignores_absent_inputs_and_only_concatenation_sees_order(settin
         np.testing.assert_allclose(softmax(alone, -1)[PRESENT], softmax(one_by_one[[0, 1, 3]], -1)[PRESENT], atol=1e-4)
 
 
-def test_an_empty_set_of_nan_has_a_finite_gradient_and_attention_has_the_right_one():
-    networks, phi, z = server(aggregator="attention")
+def test_an_empty_set_of_nan_has_a_finite_gradient_and_the_custom_rule_equals_autodiff():
+    networks, phi, z = server()
     members = np.ones((1, 3), bool)
 
     @jax.jit
@@ -87,7 +87,7 @@ def test_an_empty_set_of_nan_has_a_finite_gradient_and_attention_has_the_right_o
 
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradients(z * np.nan, PRESENT & False)[0]))
     by_custom_rule, by_autodiff = gradients(z, PRESENT)
-    assert np.abs(by_autodiff["attention"]["score"]["kernel"]).max() > 0.1
+    assert np.abs(by_autodiff["psi_1"]["kernel"]).max() > 0.1
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-3), by_custom_rule, by_autodiff)
 
 
