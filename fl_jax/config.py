@@ -92,7 +92,6 @@ class FLConfig(RunConfig):
     )
     batch_size: int = setting(16, "Samples in a minibatch.", static=True, at_least=1, at_most=1_000_000)
     learning_rate: float = setting(0.1, "The devices' step size (eta).", at_least=0)
-    proximal_weight: float | None = setting(None, "FedProx's pull towards the round's start (mu).", at_least=0)
     server_optimizer: str = setting("sgd", "The server's step; sgd at rate 1 is Eq 3.", choices=SERVER_OPTIMIZERS)
     server_learning_rate: float | None = setting(None, "By default 1, and 0.01 for adam.", above=0)
     server_momentum: float = setting(

@@ -9,8 +9,6 @@ import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
-from fl_jax.proximal import add_proximal
-
 if TYPE_CHECKING:
     from fl_jax.config import FLConfig
 
@@ -35,16 +33,15 @@ def local_sgd(
     config: FLConfig, problem: Problem, device: jax.Array, start: jax.Array, key: jax.Array, theta: jax.Array
 ) -> Trained:
     """Take tau steps of SGD from `start`, (d,). The server's `theta` serves only to measure the drift."""
-    first, steps = problem.unravel(start), problem.steps[device]
+    steps = problem.steps[device]
 
     def step(index: jax.Array, carry: tuple[Any, jax.Array, jax.Array]) -> tuple[Any, jax.Array, jax.Array]:
         params, losses, drifts = carry
         loss, gradient = jax.value_and_grad(problem.loss)(params, device, key, index)
-        gradient = add_proximal(gradient, params, first, config.proximal_weight)
         drift = jnp.sum((ravel_pytree(params)[0] - theta) ** 2)
         params = jax.tree.map(lambda weight, slope: weight - config.learning_rate * slope, params, gradient)
         return params, losses + loss, drifts + drift
 
     zero = jnp.zeros((), start.dtype)
-    params, losses, drifts = jax.lax.fori_loop(0, steps, step, (first, zero, zero))
+    params, losses, drifts = jax.lax.fori_loop(0, steps, step, (problem.unravel(start), zero, zero))
     return Trained(ravel_pytree(params)[0], losses / steps, drifts / steps)

@@ -16,7 +16,7 @@ from sweep_jax import grid
 from sweep_jax.summary import final_table, mean_interval
 
 TUNING_SEED = 1000
-LEARNING_RATES = [0.03, 0.1, 0.3]
+LEARNING_RATES = [0.03, 0.1, 0.3]  # at 0.6, training breaks down
 
 CONDITIONS: dict[str, dict[str, Any]] = {
     "20 dB": {"snr_db": 20},
@@ -35,7 +35,6 @@ METHODS: dict[str, dict[str, Any]] = {
     "difference, never refreshed": {"send": "difference", "refresh_every": 0},
     "server momentum": {"server_optimizer": "momentum", "server_momentum": [0.5, 0.9]},
     "server Adam": {"server_optimizer": "adam", "server_learning_rate": [0.003, 0.01]},
-    "FedProx": {"proximal_weight": [0.1, 1]},
 }
 
 

@@ -68,9 +68,7 @@ def plain(config):
             }
             path = [fills[config.fill]]
             for _ in range(STEPS[k]):
-                path.append(
-                    path[-1] - RATE * (path[-1] - CENTRES[k] + (config.proximal_weight or 0) * (path[-1] - path[0]))
-                )
+                path.append(path[-1] - RATE * (path[-1] - CENTRES[k]))
             local[k] = path[-1]
             update += SIZES[k] / SIZES[SCHEDULE[t % 3]].sum() * (path[-1] - path[0])
             drifts.append(np.mean([np.sum((point - theta) ** 2) for point in path[:-1]]))
@@ -87,7 +85,7 @@ def plain(config):
         {"layout": "wide"},
         {"fill": "zero", "server_optimizer": "momentum"},
         {"fill": "combine", "server_optimizer": "adam"},
-        {"send": "difference", "refresh_every": 3, "proximal_weight": 0.5},
+        {"send": "difference", "refresh_every": 3},
         {"send": "difference", "refresh_every": 3, "fill": "combine", "layout": "wide"},
     ],
     ids=str,
