@@ -5,7 +5,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.custom_batching import sequential_vmap
 from jax.flatten_util import ravel_pytree
+
+# On a CPU a batched LAPACK call waits for helpers from the thread pool that it runs in. When every worker of a sweep
+# makes one, none is left to help and the sweep hangs. So under vmap these take one matrix at a time.
+eigh = sequential_vmap(lambda matrix: tuple(jnp.linalg.eigh(matrix)))
+orthonormal = sequential_vmap(lambda matrix: jnp.linalg.qr(matrix)[0])
 
 
 def lanczos(multiply: Callable[[jax.Array], jax.Array], start: jax.Array, steps: int) -> jax.Array:
@@ -29,7 +35,7 @@ def lanczos(multiply: Callable[[jax.Array], jax.Array], start: jax.Array, steps:
 
     first = jnp.zeros((steps, start.size), start.dtype), start / jnp.linalg.norm(start)
     _, (diagonal, beside) = jax.lax.scan(extend, first, jnp.arange(steps))
-    return jnp.linalg.eigvalsh(jnp.diag(diagonal) + jnp.diag(beside[:-1], 1) + jnp.diag(beside[:-1], -1))
+    return eigh(jnp.diag(diagonal) + jnp.diag(beside[:-1], 1) + jnp.diag(beside[:-1], -1))[0]
 
 
 def smoothness(loss: Callable[[Any], jax.Array], params: Any, key: jax.Array, steps: int = 20) -> jax.Array:

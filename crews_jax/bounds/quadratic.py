@@ -16,6 +16,7 @@ from jax.flatten_util import ravel_pytree
 from crews_jax.bounds.config import CrewsBoundConfig, training_config
 from crews_jax.bounds.objective import Objective, Params
 from crews_jax.data.views import Samples, Views
+from sweep_jax.curvature import eigh
 
 SAMPLES = 4
 
@@ -84,7 +85,7 @@ def exact_constants(objective: Objective, params: Params) -> dict[str, jax.Array
     point, unravel = ravel_pytree(params)
     gradient = jax.grad(lambda flat: objective(unravel(flat)))
     slope, hessian = gradient(point), jax.jacfwd(gradient)(point)
-    curvatures, directions = jnp.linalg.eigh(hessian)
+    curvatures, directions = eigh(hessian)
     is_curved = curvatures > 1e-13 * curvatures[-1]
     size = len(point) // (objective.views.receivers + 1)
     return {

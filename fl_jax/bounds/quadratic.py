@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from fl_jax.bounds.config import FLBoundConfig
 from fl_jax.local import Problem
+from sweep_jax.curvature import orthonormal
 
 
 @jax.tree_util.register_dataclass
@@ -55,7 +56,7 @@ def draw(config: FLBoundConfig, pattern: Pattern, key: jax.Array) -> Quadratic:
     assert config.clients is not None
     size, devices = config.dimension, config.clients
     axes_key, pull_key, place_key = jax.random.split(key, 3)
-    axes = jax.random.orthogonal(axes_key, size)
+    axes = orthonormal(jax.random.normal(axes_key, (size, size)))
     curvatures = config.smoothness / config.condition_number ** jnp.linspace(0, 1, size)
     opposed = jnp.outer(jnp.arange(devices) >= devices // 2, jnp.arange(size) == 0)
     pulls = jnp.where(pattern.opposed, opposed, jax.random.normal(pull_key, (devices, size)))

@@ -1,10 +1,12 @@
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
 
-from sweep_jax.curvature import lanczos, smoothness
+from sweep_jax.curvature import eigh, lanczos, orthonormal, smoothness
 
 
 def test_smoothness_matches_the_dense_hessian_of_a_network():
@@ -33,3 +35,13 @@ def test_smoothness_is_the_largest_absolute_eigenvalue_even_when_the_krylov_spac
 def test_a_full_run_finds_the_whole_spectrum_with_no_repeats():
     spectrum = np.geomspace(0.01, 100, 30, dtype=np.float32)
     np.testing.assert_allclose(lanczos(lambda v: spectrum * v, jnp.ones(30), 50), spectrum, rtol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("function", "axes"),
+    [(eigh, 2), (orthonormal, 2), (lambda matrix: lanczos(matrix.dot, matrix[0], 3), 2), (jnp.linalg.eigh, 4)],
+)
+def test_lapack_gets_one_matrix_at_a_time_since_batches_can_hang_a_sweep(function, axes):
+    traced = jax.jit(jax.vmap(jax.vmap(function))).trace(np.ones((5, 4, 3, 3), np.float32))
+    shapes = re.findall(r"@lapack_.* : \(tensor<([\dx]+)x", traced.lower(lowering_platforms=("cpu",)).as_text())
+    assert {len(shape.split("x")) for shape in shapes} == {axes}
