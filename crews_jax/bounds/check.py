@@ -13,6 +13,7 @@ from crews_jax.checks import check as check_training
 from crews_jax.config import CrewsConfig
 from crews_jax.data.loading import load as load_views
 from crews_jax.data.views import Samples, Views
+from crews_jax.training import CREWS
 from sweep_jax import Algorithm, InputError
 from sweep_jax.verdicts import LOCAL_ESTIMATES
 
@@ -74,5 +75,6 @@ CREWS_BOUND = Algorithm(
     check=check,
     finish=claims.verdicts,
     report=report,
+    cpu_options=CREWS.cpu_options,
     float64=True,
 )

@@ -6,6 +6,7 @@ import numpy as np
 
 from crews_jax.bounds import terms
 from crews_jax.bounds.config import CrewsBoundConfig, encoder_rate
+from crews_jax.bounds.constants import ROUNDING_SQ
 from crews_jax.bounds.measurement import GREATEST
 from sweep_jax.plan import evaluation_rounds
 from sweep_jax.verdicts import Values, judge, pick, step_condition
@@ -88,6 +89,6 @@ def _lemma1(m: Values) -> tuple[Any, Values]:
 
 
 def _lemma1_unmet(m: Values) -> list[str]:
-    if not m["delta1_sq"] > 0:
+    if not m["delta1_sq"] > ROUNDING_SQ:
         return ["nothing is replayed, or the fresh subsets do not differ"]
     return _complementarity(-m["delta_cross"] / m["delta1_sq"])

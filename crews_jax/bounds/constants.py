@@ -14,6 +14,7 @@ from sweep_jax.curvature import smoothness
 from sweep_jax.verdicts import squared_norm
 
 _DRAWN_PAIRS = 256
+ROUNDING_SQ = 1e-26  # gradients that differ by less are equal but for rounding, whose sign would set nu at random
 
 
 def replay_law(chance: jax.Array) -> jax.Array:
@@ -130,7 +131,7 @@ def assumption1(moments: dict[str, jax.Array]) -> dict[str, jax.Array]:
         "sigma1_sq": jnp.array(biases).max(),
         "sigma2_sq": moments["participation_bias"].max(),
         "sigma_b_sq": jnp.maximum(moments["noise"].max(), given["replay_noise"]),
-        "nu": jnp.where(given["fresh_sq"] > 0, -given["cross"] / given["fresh_sq"], jnp.nan),
+        "nu": jnp.where(given["fresh_sq"] > ROUNDING_SQ, -given["cross"] / given["fresh_sq"], jnp.nan),
         "delta1_sq": given["fresh_sq"],
         "delta2_sq": given["replay_sq"],
         "delta_cross": given["cross"],

@@ -63,7 +63,7 @@ def random_problems(count: int, seed: int = 0, **fixed: Any) -> list[CrewsBoundC
     Their step sizes meet the corrected bound's conditions. The settings in `fixed` are not drawn.
     """
     generator = np.random.default_rng(seed)
-    fixed = {"rounds": 200, "receivers": 3, "repeats": 16, "layout": "wide"} | fixed
+    fixed = {"rounds": 100, "receivers": 3, "repeats": 8, "layout": "wide"} | fixed
     draw = functools.partial(log_uniform, generator)
 
     def problem() -> CrewsBoundConfig:
@@ -85,8 +85,9 @@ def random_problems(count: int, seed: int = 0, **fixed: Any) -> list[CrewsBoundC
         }
         config = CrewsBoundConfig(**drawn | fixed)
         most_smoothness = 1 + (config.encoder_gain * (1 + config.gain_spread)) ** 2
-        # 0.99 leaves room for the rounding of a draw.
-        eta_theta = draw(0.02 / most_smoothness, 0.99 / most_smoothness, 0.2)
+        # 0.99 leaves room for the rounding of a draw. One side may be frozen, but never both.
+        eta_theta = draw(0.02 / most_smoothness, 0.99 / most_smoothness, 0.2 if fixed.get("learning_rate", 1) else 0)
+        eta_theta = fixed.get("encoder_learning_rate", eta_theta)
         eta_phi = draw(0.01 / most_smoothness, 0.495 / most_smoothness, 0.2 if eta_theta else 0)
         return dataclasses.replace(config, **{"learning_rate": eta_phi, "encoder_learning_rate": eta_theta} | fixed)
 

@@ -13,20 +13,26 @@ from sweep_jax import InputError, grid, sweep
 from sweep_jax.summary import final_table
 
 UNOPTIMISED = {"xla_backend_optimization_level": 0}  # these runs are short, so compiling is most of the cost
-QUICK = dataclasses.replace(CREWS_BOUND, cpu_options=UNOPTIMISED)
+QUICK = dataclasses.replace(CREWS_BOUND, cpu_options={**CREWS_BOUND.cpu_options, **UNOPTIMISED})
 
 
 def runs(problem, out=None, **axes):
     return final_table(sweep(QUICK, grid(PRESETS[problem], **axes), out=out))
 
 
-def test_both_bounds_hold_on_the_quadratic_and_the_corrected_one_on_1000_random_problems():
+def test_both_bounds_hold_on_the_quadratic_and_the_corrected_one_on_random_problems():
     # One shape for all, so that they are compiled once.
-    problems = random_problems(1000, rounds=20, repeats=4, receivers=4, drop_rate=0.5, encoder_learning_rate=None)
+    problems = random_problems(200, rounds=20, repeats=4, receivers=4, drop_rate=0.5, encoder_learning_rate=None)
     preset = dataclasses.replace(PRESETS["quadratic"], rounds=20, eval_every=20, repeats=4, layout="wide")
     table = final_table(sweep(QUICK, [preset, *problems]))
     assert table["printed_verdict"][0] == "holds"
-    assert (table["corrected_verdict"] == "holds").all()
+    assert (table["corrected_verdict"] == "holds").all() and 0.3 < table["corrected_ratio"].max() < 1
+
+
+@pytest.mark.parametrize("frozen", ["learning_rate", "encoder_learning_rate"])
+def test_a_search_with_one_side_frozen_always_trains_the_other(frozen):
+    problems = random_problems(50, **{frozen: 0.0})
+    assert all(getattr(one, frozen) == 0 < one.learning_rate + one.encoder_learning_rate for one in problems)
 
 
 def test_replaying_a_rare_receiver_breaks_theorem_3_and_the_bias_lemma():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from crews_jax.bounds import terms
-from crews_jax.bounds.constants import replay_law, subset_moments
+from crews_jax.bounds.constants import assumption1, replay_law, subset_moments
 from crews_jax.bounds.first_order import pooling_gradient, stale_loss_change
 from crews_jax.subsets import all_subsets
 
@@ -53,6 +53,13 @@ def test_subset_moments_match_the_reference(reference, index):
     )
 
 
+def test_rounding_error_sets_no_limit_on_nu():
+    moments = dict.fromkeys(("fresh_variance", "fresh_sq", "replay_sq", "cross", "stale_sq", "replay_noise"), 1e-33)
+    moments |= {"replay_rate": 1.0, "weight": 1.0, "noise": np.zeros(1), "participation_bias": np.zeros(1)}
+    assert np.isnan(assumption1(moments)["nu"])
+    assert assumption1(moments | {"fresh_sq": 1e-12, "cross": 1e-12})["nu"] == -1
+
+
 def test_the_bias_lemma_fails_on_two_receivers():
     assert terms.exact_bias(fresh_sq=0.09, replay_sq=0.73, cross=-0.09, weight=1) == pytest.approx(0.16)
     assert terms.lemma1(sigma1_sq=0.73, nu=1, weight=1) == 0
@@ -77,7 +84,7 @@ def test_the_variance_lemma_is_tight_for_equal_gradients_of_equal_weight():
 def test_the_pooled_gradient_grows_with_the_subset_only_under_a_sum(mean, growth):
     psi, features = np.random.default_rng(0).normal(size=(2, 5, 5)).astype(np.float32)
     claim = jax.jit(lambda features: pooling_gradient(lambda psi, z: jnp.tanh(psi @ z), jnp.sum, psi, features, mean))
-    one, copies, unlike = claim(features[:1]), claim(features[[0] * 5]), claim(features)
+    one, copies, unlike = (jax.tree.map(float, claim(z)) for z in (features[:1], features[[0] * 5], features))
     assert tuple(copies) == pytest.approx((growth * one.measured, growth * one.printed), rel=1e-5)
     assert unlike.measured < unlike.printed
 
