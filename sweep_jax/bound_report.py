@@ -1,5 +1,6 @@
 """The report of a bound check: verdicts, the worst ratios, and the terms stacked against the measured left side."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -167,7 +168,8 @@ def stacked_figure(table: pd.DataFrame, along: str) -> Figure:
         left = table[f"{name}_left"].to_numpy(float)
         panel.errorbar(x, left, table[f"{name}_left_error"], fmt="o-", color="black", markersize=4, label="left side")
         for at, ratio, verdict in zip(x, table[f"{name}_ratio"], table[f"{name}_verdict"], strict=True):
-            label = f"{ratio:.2g}" + {VIOLATED: "\nviolated", NOT_APPLICABLE: "\nn/a"}.get(verdict, "")
+            label = re.sub(r"e\+?(-?)0*", r"e\1", f"{ratio:.2g}")  # 2.5e3, so that neighbours do not touch
+            label += {VIOLATED: "\nviolated", NOT_APPLICABLE: "\nn/a"}.get(verdict, "")
             place = panel.get_xaxis_transform()
             panel.text(at, 0.99, label, transform=place, ha="center", va="top", size=7, color=_COLOURS.get(verdict))
         labels = [plain(summary.format_value(value)) for value in table[along]]

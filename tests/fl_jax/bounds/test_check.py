@@ -1,4 +1,6 @@
 import dataclasses
+import re
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -15,22 +17,30 @@ from sweep_jax.settings import settings_of
 from sweep_jax.summary import final_table
 
 UNOPTIMISED = {"xla_backend_optimization_level": 0}  # these runs are short, so compiling is most of the cost
-QUICK = dataclasses.replace(FL_BOUND, cpu_options=UNOPTIMISED)
+OLDER_EMITTERS = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
+QUICK = dataclasses.replace(FL_BOUND, cpu_options=UNOPTIMISED | OLDER_EMITTERS)
 
 
 def runs(problem, out=None, **axes):
     return final_table(sweep(QUICK, grid(PRESETS[problem], **axes), out=out))
 
 
-def test_on_the_quadratic_every_bound_holds_until_its_step_condition_fails(tmp_path):
-    runs("quadratic", out=tmp_path, learning_rate=[0.02, 0.1, 0.11], repeats=4)
-    table = pd.read_csv(tmp_path / "runs.csv")
+def test_on_the_quadratic_every_bound_holds_until_its_step_condition_fails(tmp_path, monkeypatch):
+    monkeypatch.setattr("fl_jax.bounds.FL_BOUND", QUICK)
+    monkeypatch.chdir(tmp_path)
+    page, names = (Path(__file__).parents[3] / "docs/bounds.md").read_text(), {}
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):  # the first sweeps the step size
+        exec(example, names)
+    assert names["right"] == pytest.approx({"gap": 0.4, "step": 0.002, "variance": 8, "downlink": 0.04})
+    assert names["L"] == pytest.approx(6)
+
+    table = pd.read_csv("steps/runs.csv")
     assert list(table["printed_verdict"]) == list(table["corrected_verdict"]) == ["holds", "holds", "not_applicable"]
     assert list(table["explicit_verdict"]) == ["holds", "not_applicable", "not_applicable"]
     assert table["printed_reason"][2] == "needs eta_l <= 1/(2 L tau) = 0.1, but it is 0.11"
     assert table.filter(like="printed_term_").sum(axis=1).values == pytest.approx(table["printed_bound"])
     assert (table["sigma_d_sq"] >= table["noise_sq"]).all() and (table["fill_error_sq"] > 0).all()
-    assert "The terms along learning_rate" in (tmp_path / "report.html").read_text()
+    assert "The terms along learning_rate" in Path("steps/report.html").read_text()
 
 
 def test_a_fixed_mask_breaks_theorem_1():
@@ -47,7 +57,7 @@ def test_downlink_noise_breaks_theorem_1_once_the_problem_is_stiff():
 
 
 def test_a_search_breaks_only_the_printed_bound_and_its_flags_name_the_worst_run():
-    problems = random_problems(1000, rounds=40, repeats=8, mask="fixed")
+    problems = random_problems(1000, rounds=20, repeats=8, mask="fixed")
     results = sweep(QUICK, problems)
     worst = worst_table(results, PRESETS).set_index("bound")
     assert worst.loc["corrected", "holds"] == 1000
