@@ -23,7 +23,7 @@ def lanczos(multiply: Callable[[jax.Array], jax.Array], start: jax.Array, steps:
     steps = min(steps, start.size)
     rounding = 100 * jnp.finfo(start.dtype).eps
 
-    def extend(carry: tuple[jax.Array, jax.Array], index: jax.Array) -> tuple[Any, tuple[jax.Array, jax.Array]]:
+    def extend(carry: tuple[jax.Array, jax.Array], index: jax.Array) -> tuple[Any, Any]:
         basis, vector = carry
         basis = basis.at[index].set(vector)
         product = residual = multiply(vector)
@@ -34,7 +34,7 @@ def lanczos(multiply: Callable[[jax.Array], jax.Array], start: jax.Array, steps:
         return (basis, residual / jnp.where(length == 0, jnp.inf, length)), (vector @ product, length)
 
     first = jnp.zeros((steps, start.size), start.dtype), start / jnp.linalg.norm(start)
-    _, (diagonal, beside) = jax.lax.scan(extend, first, jnp.arange(steps))
+    diagonal, beside = jax.lax.scan(extend, first, jnp.arange(steps))[1]
     return eigh(jnp.diag(diagonal) + jnp.diag(beside[:-1], 1) + jnp.diag(beside[:-1], -1))[0]
 
 

@@ -30,7 +30,7 @@ def replay_law(chance: jax.Array) -> jax.Array:
 
 def next_replay(objective: Objective, state: State) -> tuple[jax.Array, jax.Array]:
     """P(R | S) (subset, subset) and E[lambda_t] for the round that follows `state`."""
-    training, members, first = objective.training, objective.members, jnp.zeros(1, jnp.int32)
+    training, members, first = objective.training, jnp.asarray(objective.members), jnp.zeros(1, jnp.int32)
     assert state.cache is not None
     cache = state.cache
 

@@ -129,7 +129,9 @@ def step(config: CrewsBoundConfig, data: Any, state: Repeats, key: jax.Array, t:
         state = state._replace(constants=state.constants | now | {"nu": jnp.fmin(now["nu"], state.constants["nu"])})
 
     keys = jax.random.split(key, config.repeats)
-    runs, measured = map_over(objective.training, lambda one: measured_round(objective, *one, t), (state.runs, keys))
+    runs, measured = map_over(
+        objective.training, lambda one: measured_round(objective, one[0], one[1], t), (state.runs, keys)
+    )
     sums = {name: total + measured[name] for name, total in state.sums.items()}
     return state._replace(runs=runs, rounds=state.rounds + 1, sums=sums), {}
 

@@ -63,7 +63,8 @@ def random_problems(count: int, seed: int = 0, **fixed: Any) -> list[CrewsBoundC
     Their step sizes meet the corrected bound's conditions. The settings in `fixed` are not drawn.
     """
     generator = np.random.default_rng(seed)
-    fixed = {"rounds": 100, "receivers": 3, "repeats": 8, "layout": "wide"} | fixed
+    usual: dict[str, Any] = {"rounds": 100, "receivers": 3, "repeats": 8, "layout": "wide"}
+    fixed = usual | fixed
     draw = functools.partial(log_uniform, generator)
 
     def problem() -> CrewsBoundConfig:

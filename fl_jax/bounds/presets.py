@@ -47,7 +47,8 @@ def random_problems(count: int, seed: int = 0, **fixed: Any) -> list[FLBoundConf
     Their step sizes meet the condition of the printed and corrected bounds. The settings in `fixed` are not drawn.
     """
     generator = np.random.default_rng(seed)
-    fixed = {"rounds": 200, "dimension": 4, "repeats": 16, "downlink": "gaussian", "layout": "wide"} | fixed
+    usual: dict[str, Any] = {"rounds": 200, "dimension": 4, "repeats": 16, "downlink": "gaussian", "layout": "wide"}
+    fixed = usual | fixed
     draw = functools.partial(log_uniform, generator)
 
     def problem() -> FLBoundConfig:
@@ -68,6 +69,6 @@ def random_problems(count: int, seed: int = 0, **fixed: Any) -> list[FLBoundConf
         config = FLBoundConfig(**drawn | fixed)
         limit = 1 / (2 * config.smoothness * config.local_steps)
         # 0.99 leaves room for the rounding of the draw.
-        return dataclasses.replace(config, **{"learning_rate": draw(0.01 * limit, 0.99 * limit)} | fixed)
+        return dataclasses.replace(config, learning_rate=fixed.get("learning_rate", draw(0.01 * limit, 0.99 * limit)))
 
     return [problem() for _ in range(count)]
