@@ -1,7 +1,6 @@
 """Time whole processes from outside, so that start-up and compilation count for everyone."""
 
 import contextlib
-import math
 import os
 import subprocess
 import sys
@@ -52,8 +51,9 @@ def time_process(command: Sequence[str], core: int | None = None, environment: M
 
 def working_seconds(timing: Timing, out: Path, table: str = "runs.csv") -> float:
     """From the start of one of our commands' last phase to its last result in `out`."""
+    phases = [timing.said_at[name] for name in ("training", "scoring", "simulating") if name in timing.said_at]
     finished = max(path.stat().st_mtime for path in [*out.glob("runs/*.json")] or [out / table])
-    return finished - timing.began - timing.said_at.get("training", timing.said_at.get("scoring", math.nan))
+    return finished - timing.began - phases[0]
 
 
 def _watch_memory(process: subprocess.Popen, peak: list[int]) -> None:

@@ -47,7 +47,7 @@ def main() -> None:
         FLConfig(partition="dirichlet", rounds=10, validation_fraction=0.2),
         learning_rate=Range(1e-3, 3, log=True),
         server_learning_rate=Range(0.1, 10, log=True),
-        proximal_weight=Range(1e-3, 1, log=True),
+        local_steps=Range(1, 10),
     )
     sensing = compare(
         CREWS,

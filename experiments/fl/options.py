@@ -23,7 +23,6 @@ CONDITIONS: dict[str, dict[str, Any]] = {
     "0 dB": {"snr_db": 0},
     "10 dB, λ = 0.6": {"pilot_overhead": 0.6},
     "10 dB, Dirichlet 0.1": {"partition": "dirichlet", "dirichlet_alpha": 0.1},
-    "the same, 40 steps": {"partition": "dirichlet", "dirichlet_alpha": 0.1, "local_steps": 40, "rounds": 20},
     "10 dB, pool of 50": {"dynamic_pool": 50},
     "10 dB, 200 rounds": {"rounds": 200},
 }
