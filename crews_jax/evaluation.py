@@ -129,7 +129,8 @@ def accuracies(config: CrewsConfig, data: Views, model: dict[str, Any], key: jax
     """`test_accuracy` over the non-empty sets, their complement `empty_rate`, and `validation_accuracy` if held out."""
     deployment = Deployment(config, data, model, key)
     test = deployment.expected_score(data.test)
-    empty_rate = jnp.maximum(1 - test.answered / len(data.test.label), 0)
+    total = len(data.test.label)
+    empty_rate = jnp.maximum(total - test.answered, 0) / total  # exactly 0 if all are answered
     metrics = {"test_accuracy": test.correct / test.answered, "empty_rate": empty_rate}
     if data.validation is not None:
         metrics["validation_accuracy"] = jnp.divide(*deployment.expected_score(data.validation))
