@@ -16,7 +16,7 @@ class Batch(NamedTuple):
     @property
     def receivers(self) -> jax.Array:
         """S_t, (receiver,): those that bring at least one view."""
-        return self.present.any(axis=1)
+        return self.present.any(axis=-1)
 
 
 def draw_batch(samples: Samples, size: int, taking_part: jax.Array, key: jax.Array) -> Batch:
