@@ -38,6 +38,7 @@ class Block(nn.Module):
         super().__init__()
         outputs = inputs * stride
         self.path = nn.Sequential(_conv_norm(inputs, outputs, 3, stride), nn.ReLU(), _conv_norm(outputs, outputs, 3, 1))
+        nn.init.zeros_(self.path.get_parameter("2.1.weight"))
         self.shortcut = nn.Identity() if stride == 1 else _conv_norm(inputs, outputs, 1, stride)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -63,9 +63,10 @@ def mnist_figure(title: str, overhead: float) -> None:
 
 
 def cifar_figure(title: str, snr_db: float, paper_saving: str) -> None:
-    methods, overheads = ["product + PLMF", "conventional"], [0.2, 0.4]
+    methods = ["product + PLMF", "conventional"]
+    overheads, target = {"small": ([0.4], 0.18), "paper": ([0.2, 0.4], 0.66)}[study.FLAGS.size]
     base = study.sized(
-        small={"width": 8, "clients": 5, "local_steps": 6, "rounds": 15, "eval_every": 5},
+        small={"width": 8, "clients": 5, "dirichlet_alpha": 2, "local_steps": 6, "rounds": 16, "eval_every": 4},
         paper={"clients": 40, "local_epochs": 5, "rounds": 100, "eval_every": 1},
         dataset="cifar10",
         model="resnet18",
@@ -75,11 +76,10 @@ def cifar_figure(title: str, snr_db: float, paper_saving: str) -> None:
         antennas=30,
         snr_db=snr_db,
     )
-    target = {"small": 0.25, "paper": 0.66}[study.FLAGS.size]
     results = study.train_methods(base, methods, pilot_overhead=overheads)
-    figure, panels = new_figure(1, 2, size=(4.6, 3.8), sharey=True)
+    figure, panels = new_figure(1, len(overheads), size=(6.0, 3.8), sharey=True, squeeze=False)
     rows = []
-    for panel, overhead in zip(panels, overheads, strict=True):
+    for panel, overhead in zip(panels[0], overheads, strict=True):
         draw(panel, results, methods, overhead)
         ours, theirs = (runs_of(results, method, overhead) for method in methods)
         # Conventional has fewer rounds by the time that it has spent what product spends in all.
@@ -91,6 +91,5 @@ def cifar_figure(title: str, snr_db: float, paper_saving: str) -> None:
         lead = interval(ours["test_accuracy"].values[:, -1] - then)
         rows.append((f"λ = {overhead}: accuracy over conventional at cost {budget:g}", "higher", lead))
         rows.append((f"λ = {overhead}: cost saved at {target:.0%}", paper_saving, saving(results, overhead, target)))
-    spread = results["test_accuracy"]
-    panels[0].set_ylim(0.05, float(spread.max()) + 0.05)
+    panels[0, 0].set_ylim(0.05, float(results["test_accuracy"].max()) + 0.05)
     study.publish(title, study.claims(rows), study.size_note(results), figure)

@@ -34,11 +34,12 @@ class MatmulGroupNorm(nn.Module):
 
     groups: int
     epsilon: float
+    scale_init: nn.initializers.Initializer = nn.initializers.ones
 
     @nn.compact
     def __call__(self, images: jax.Array) -> jax.Array:
         batch, channels = len(images), images.shape[-1]
-        scale = self.param("scale", nn.initializers.ones, (channels,), jnp.float32)
+        scale = self.param("scale", self.scale_init, (channels,), jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, (channels,), jnp.float32)
         x = images.reshape(batch, -1, channels).astype(jnp.promote_types(images.dtype, jnp.float32))
         mean, square = (

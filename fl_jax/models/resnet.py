@@ -17,6 +17,7 @@ class ConvNorm(nn.Module):
     size: int
     stride: int
     wide: bool
+    scale_init: nn.initializers.Initializer = nn.initializers.ones
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -24,7 +25,7 @@ class ConvNorm(nn.Module):
         kernel = self.param("kernel", uniform(math.prod(shape[:3])), shape)
         x = (convolve if self.wide else matmul_convolve)(x, kernel, self.stride, self.size // 2)
         norm = nn.GroupNorm if self.wide else MatmulGroupNorm
-        return norm(math.gcd(GROUPS, self.features), epsilon=1e-5, name="norm")(x)
+        return norm(math.gcd(GROUPS, self.features), epsilon=1e-5, scale_init=self.scale_init, name="norm")(x)
 
 
 class Block(nn.Module):
@@ -35,7 +36,8 @@ class Block(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         y = nn.relu(ConvNorm(self.features, 3, self.stride, self.wide, name="first")(x))
-        y = ConvNorm(self.features, 3, 1, self.wide, name="second")(y)
+        # A block starts as its shortcut, which speeds up the first rounds.
+        y = ConvNorm(self.features, 3, 1, self.wide, nn.initializers.zeros, name="second")(y)
         if self.stride > 1:
             x = ConvNorm(self.features, 1, self.stride, self.wide, name="shortcut")(x)
         return nn.relu(x + y)
