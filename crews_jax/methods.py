@@ -65,7 +65,7 @@ METHODS = {
     "plugvfl_epa": Method(thin=plugvfl.drop_receivers, aligns=True),
     "onefi": Method(onefi.modules, learning_rate=3e-3),
     "fewsense": Method(fewsense.modules, nominal_loss=separate_loss, adapt=fewsense.adapt),
-    "efficientfi": Method(efficientfi.modules, learning_rate=3e-3),
+    "efficientfi": Method(efficientfi.modules),
 }
 
 
