@@ -43,6 +43,8 @@ def _manager(folder: Path) -> Iterator[tuple[Any, Any]]:
     with _ORBAX:
         import orbax.checkpoint as ocp
 
+        from sweep_jax.checkpoint_item import Item
+
         logging.getLogger("absl").addFilter(_not_from_orbax)
         host = jax.process_index()
         options = ocp.CheckpointManagerOptions(
@@ -54,7 +56,7 @@ def _manager(folder: Path) -> Iterator[tuple[Any, Any]]:
             multiprocessing_options=ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host}),
         )
         with ocp.CheckpointManager(folder.resolve(), options=options) as manager:
-            yield manager, ocp.args
+            yield manager, Item
 
 
 def _not_from_orbax(record: logging.LogRecord) -> bool:
@@ -66,14 +68,10 @@ def save(root: Path, run_ids: Sequence[str], snapshot: Snapshot) -> dict[str, Pl
     folder = _folder(root, run_ids)
     folder.mkdir(parents=True, exist_ok=True)
     files.write_json(folder / "runs.json", {"run_ids": list(run_ids)})
-    # Orbax refuses arrays of no size, and `restore` rebuilds them from their shapes.
-    state = {str(index): leaf for index, leaf in enumerate(snapshot.state_leaves) if leaf.size}
-    tree = {"state": state, "curves": snapshot.curves, "healthy": snapshot.healthy}
-    try:
-        with _manager(folder) as (manager, args):
-            manager.save(snapshot.segments, args=args.StandardSave(tree))
-    except ValueError as error:  # how TensorStore reports a failed write, such as on a full disk
-        raise OSError(f"the checkpoint {folder} could not be written: {str(error).split(' [')[0]}") from error
+    state = {str(index): leaf for index, leaf in enumerate(snapshot.state_leaves)}
+    tree = {"state": state, "curves": dict(snapshot.curves), "healthy": snapshot.healthy}
+    with _manager(folder) as (manager, item):
+        manager.save(snapshot.segments, args=item(tree))
     return {run_id: Place(snapshot.segments, folder, row) for row, run_id in enumerate(run_ids)}
 
 
@@ -88,19 +86,17 @@ def find(root: Path) -> dict[str, Place]:
     return places
 
 
-def restore(places: Sequence[Place], shapes: Sequence[Any]) -> Snapshot:
-    """Stack runs that stopped at the same evaluation. `shapes` are those of the stacked state's leaves."""
+def restore(places: Sequence[Place]) -> Snapshot:
+    """Stack runs that stopped at the same evaluation."""
     rows: dict[Place, Any] = {}
     for folder in {place.folder for place in places}:
-        with _manager(folder) as (manager, args):
-            tree = manager.restore(places[0].segments, args=args.StandardRestore())
+        with _manager(folder) as (manager, item):
+            tree = manager.restore(places[0].segments, args=item())
         for place in places:
             if place.folder == folder:
                 rows[place] = jax.tree.map(lambda leaf, row=place.row: np.array(leaf[row]), tree)
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *(rows[place] for place in places))
-    leaves = [
-        stacked["state"][str(i)] if like.size else np.zeros(like.shape, like.dtype) for i, like in enumerate(shapes)
-    ]
+    leaves = [stacked["state"][str(index)] for index in range(len(stacked["state"]))]
     return Snapshot(places[0].segments, leaves, stacked["curves"], stacked["healthy"])
 
 

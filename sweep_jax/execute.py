@@ -115,8 +115,8 @@ class Training:
         curves: dict[str, np.ndarray] = collections.defaultdict(lambda: np.full((chunk.size, len(edges) - 1), np.nan))
 
         if padded[0].id in self._places:
-            shapes, structure = jax.tree.flatten(chunk.group.state_shapes(chunk.size, device))
-            done, leaves, earlier, healthy = checkpoint.restore([self._places[run.id] for run in padded], shapes)
+            structure = jax.tree.structure(chunk.group.state_shapes(chunk.size, device))
+            done, leaves, earlier, healthy = checkpoint.restore([self._places[run.id] for run in padded])
             states = jax.device_put(jax.tree.unflatten(structure, leaves), device, may_alias=False)
             for name, curve in earlier.items():
                 curves[name][:, :done] = curve

@@ -8,7 +8,7 @@ import psutil
 import pytest
 import xarray as xr
 
-from sweep_jax import grid, load_results, sweep
+from sweep_jax import checkpoint, grid, load_results, sweep
 from tests.sweep_jax.toy import TOY, ToyConfig
 
 # Long enough to be caught in flight. The step is so small that the last round still remembers the first.
@@ -114,7 +114,10 @@ def test_two_hosts_give_one_folder_after_one_is_killed(start, tmp_path, uninterr
         return [start(coordinator, "--hosts=2", f"--host_id={host}", *flags) for host in range(2)]
 
     first, second = job("--checkpoint_seconds=0")
-    wait_for_a_checkpoint(second, tmp_path / "out")
+    of_the_second = set(uninterrupted["run_id"].values[1::2])
+    while not of_the_second & set(checkpoint.find(tmp_path / "out" / "checkpoints" / "in_flight")):
+        assert second.poll() is None, second.stderr.read()
+        time.sleep(0.01)
     connections = [c for host in (first, second) for c in psutil.Process(host.pid).net_connections()]
     assert {c.laddr.ip.removeprefix("::ffff:") for c in connections} == {"127.0.0.1"}
     for process in (second, first):  # as a scheduler does, once one task of a job has died
