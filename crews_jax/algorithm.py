@@ -36,13 +36,13 @@ def train_round(config: CrewsConfig, data: Views, state: State, key: jax.Array, 
         total = nominal = method.nominal_loss(networks, phi, z, batch, arrivals.order)  # 6
         if cache is not None and drawn is not None:  # the cache is a constant here, so replay trains only phi
             total += drawn.weight * replay.replay_loss(networks, phi, cache, drawn.replayed, batch.label)  # 13
-        return total + optional_loss(config, networks, phi, z, batch, participation.count), nominal
+        return total + optional_loss(config, networks, phi, z, batch, participation.counts), nominal
 
     (phi_gradient, z_gradient), nominal = jax.grad(total_loss, (0, 1), has_aux=True)(state.server.params, z)  # 14
     server = descend(config, config.learning_rate, t, state.server, phi_gradient, batch.receivers.any())
     encoders = unaligned = edge.update(state.encoders, z_gradient, t)
     if method.aligns:
-        encoders = encoders._replace(params=align(config, encoders.params, participation.count, t))  # 15-17
+        encoders = encoders._replace(params=align(config, encoders.params, participation.counts, t))  # 15-17
 
     record = Round(arrivals, batch, drawn, nominal, phi_gradient, unaligned.params)
     return State(encoders, server, participation, cache), record

@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 class Participation(NamedTuple):
     """Each (receiver,)."""
 
-    count: jax.Array  # c(k): the rounds in which k was present
+    counts: jax.Array  # c(k): the rounds in which k was present
     age: jax.Array  # age(k): the rounds since the last of them
 
     def after(self, present: jax.Array) -> "Participation":
-        return Participation(self.count + present, jnp.where(present, 0, self.age + 1))
+        return Participation(self.counts + present, jnp.where(present, 0, self.age + 1))
 
 
 class Cache(NamedTuple):
@@ -49,7 +49,7 @@ def remember(cache: Cache, z: jax.Array, batch: Batch) -> Cache:
 
 def freshness(config: "CrewsConfig", participation: Participation) -> jax.Array:
     """Eq 10: w(k) = exp(-gamma age(k))."""
-    return jnp.where(participation.count > 0, jnp.exp(-config.staleness_decay * participation.age), 0)
+    return jnp.where(participation.counts > 0, jnp.exp(-config.staleness_decay * participation.age), 0)
 
 
 def selection_probability(config: "CrewsConfig", earlier_count: jax.Array, freshness: jax.Array) -> jax.Array:
@@ -71,8 +71,8 @@ def draw(config: "CrewsConfig", participation: Participation, cache: Cache, batc
     """Lines 7-12 of Algorithm 1. `participation` already counts this round. An empty S_t replays nothing."""
     present = batch.receivers
     w = freshness(config, participation)
-    missed = ~present & (participation.count > 0) & present.any()
-    p = jnp.where(missed, selection_probability(config, participation.count - present, w), 0)
+    missed = ~present & (participation.counts > 0) & present.any()
+    p = jnp.where(missed, selection_probability(config, participation.counts - present, w), 0)
     replayed = jax.random.bernoulli(key, p)
     has_features = (replayed[:, None] & cache.valid[:, batch.label]).any()
     return Replay(w, p, replayed, jnp.where(has_features, replay_weight(config, participation.age, replayed), 0))

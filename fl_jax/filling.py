@@ -30,4 +30,5 @@ def fill_rule(fill: str | Fill) -> Fill:
 
 def devices_that_remember(fill: str | Fill, devices: int, devices_that_miss: int) -> int:
     """How many devices must keep their last local model. Any rule but the paper's two may read it on all of them."""
-    return {zero_fill: 0, previous_local_fill: devices_that_miss}.get(fill_rule(fill), devices)
+    fewer: dict[Fill, int] = {zero_fill: 0, previous_local_fill: devices_that_miss}
+    return fewer.get(fill_rule(fill), devices)

@@ -48,7 +48,8 @@ def experiment(study: Study) -> list[Section]:
         row = {"features": title, "silhouette by class": summary.format_interval(*map(float, silhouette))}
         rows.append(row | {"accuracy of one straggler (%)": accuracy})
     if study.data.classes <= 20:
-        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right", fontsize=7, frameon=False)
+        handles, names = panels[0].get_legend_handles_labels()
+        figure.legend(handles, names, loc="outside right upper", fontsize=7, frameon=False)
     return [Section("fig3", "The stragglers' features", table=pd.DataFrame(rows), figure=figure)]
 
 

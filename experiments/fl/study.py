@@ -39,7 +39,7 @@ def run(main: Callable[[], None], doc: str | None, name: str, seeds: int = 3, si
     flags.DEFINE_integer("rounds", None, "Rounds, in place of the experiment's own.", lower_bound=1)
 
     def start() -> None:
-        FLAGS.out = FLAGS.out or f"results/fl-{name}" + (f"-{FLAGS.size}" if sizes else "")
+        FLAGS.set_default("out", f"results/fl-{name}" + (f"-{FLAGS.size}" if sizes else ""))
         main()
 
     run_program(start, doc)

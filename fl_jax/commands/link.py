@@ -15,7 +15,11 @@ from sweep_jax.commands.program import run_program
 from sweep_jax.folder import environment, new_folder
 
 FLAGS = flags.FLAGS
-EXAMPLE = {"allocation": ["paper", "optimal"], "pilot_gain": ["paper", "physical"], "snr_db": [0, 10, 20, 30]}
+EXAMPLE: dict[str, list] = {
+    "allocation": ["paper", "optimal"],
+    "pilot_gain": ["paper", "physical"],
+    "snr_db": [0, 10, 20, 30],
+}
 
 
 def measure(axes: dict[str, list]) -> None:
