@@ -74,7 +74,7 @@ def test_enumerated_moments_match_rounds_of_algorithm_1():
         state = init(objective.training, objective.views, key)
         state = state._replace(
             participation=state.participation._replace(
-                count=jax.numpy.array([7, 4, 1]), age=jax.numpy.array([0, 1, 5])
+                counts=jax.numpy.array([7, 4, 1]), age=jax.numpy.array([0, 1, 5])
             ),
             cache=state.cache._replace(z=jax.random.normal(key, (3, 1, 2)), valid=~state.cache.valid),
         )
