@@ -4,8 +4,6 @@ They come from Threefry, like `jax.random`'s. On a CPU, JAX runs that as a loop 
 out, with both words feeding one Box-Muller pair, a normal draw is several times faster.
 """
 
-import math
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +11,7 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from fl_jax.fusion import unfused
+from sweep_jax.circle import on_circle
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 
@@ -36,21 +35,12 @@ def _uniform(word: jax.Array) -> jax.Array:
     return ((word >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-23
 
 
-def _on_circle(turns: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """cos and sin of 2 pi (turns - 1/2), by the half angle's series, since XLA's own are not vectorised on a CPU."""
-    half = (turns - 0.5) * math.pi
-    cos, sin = jnp.ones_like(half), jnp.ones_like(half)
-    for n in range(12, 0, -2):
-        cos, sin = 1 - cos * half**2 * (1 / (n * (n - 1))), 1 - sin * half**2 * (1 / (n * (n + 1)))
-    return cos**2 - (half * sin) ** 2, 2 * half * sin * cos
-
-
 def complex_normal(key: jax.Array, index: jax.Array, stream: ArrayLike = 0) -> jax.Array:
     """CN(0, 1), complex64 in the shape of `index`."""
 
     def draw(words: jax.Array) -> jax.Array:
         size, angle = map(_uniform, threefry(jax.random.wrap_key_data(words, impl="threefry2x32"), index, stream))
-        radius, (cos, sin) = jnp.sqrt(-jnp.log(size)), _on_circle(angle)
+        radius, (cos, sin) = jnp.sqrt(-jnp.log(size)), on_circle(angle - 0.5)
         return lax.complex(radius * cos, radius * sin)
 
     return unfused(draw, jax.random.key_data(key))

@@ -12,6 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from crews_jax.captures.recipe import Recipe
+from sweep_jax.circle import on_circle
 
 COMPONENTS = 3  # principal components whose spectra are added
 STATIC_SECONDS = 0.08  # deviation of the smoothing that finds the static paths; about 2 Hz and below go with them
@@ -117,9 +118,8 @@ def _shares(logarithm: Array, weight: ArrayLike, axis: int) -> Array:
 def _windowed_power(components: Array, time: Array, window: Array, doppler_hz: np.ndarray) -> Array:
     """The Fourier sum over packets at their own times: no interpolation, so no rate loses its high frequencies."""
     below_zero = len(doppler_hz) // 2
-    turns = time[:, None] * doppler_hz[below_zero:].astype(time.dtype)  # f and -f share their cosines and sines
-    angle = 2 * jnp.pi * (turns - jnp.round(turns))
-    waves = jnp.concatenate([jnp.cos(angle), jnp.sin(angle)], axis=1)
+    turns = time * doppler_hz[below_zero:, None].astype(time.dtype)  # f and -f share their cosines and sines
+    waves = jnp.concatenate(on_circle(turns - jnp.round(turns))).T
     parts = jax.lax.optimization_barrier(as_real(components).T)[:, None, :] * window
     sums = matmul(parts.reshape(-1, len(time)), waves).reshape(2, components.shape[1], len(window), 2, -1)
     cosine, sine = (sums[0, :, :, part] + 1j * sums[1, :, :, part] for part in (0, 1))

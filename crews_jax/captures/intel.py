@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from crews_jax.captures.capture import Capture, CaptureError, cut_off, data_subcarriers, import_csiread, unwrap_clock
 
@@ -46,10 +47,10 @@ def read_intel(path: Path, data: bytes, allow_cut_off: bool) -> Capture:
         raise CaptureError("an Intel 5300 log without a CSI record")
 
     log = _decode(path, data, starts, headers)
-    parts = log.csi.reshape(len(starts), 30, -1).view(np.float64)
-    power = np.einsum("pkx,pkx->px", parts, parts).reshape(len(starts), 3, -1, 2).sum(axis=-1)
+    power = np.vecdot(log.csi, log.csi, axis=1).real
     scale = _scale(log, power.sum(axis=(1, 2)))
-    parts *= scale[:, None, None]
+    parts = log.csi.reshape(len(starts), -1).view(np.float64)
+    parts *= scale[:, None]
     measured = power * scale[:, None, None] > 0
 
     in_use = measured.any(axis=(0, 2))
@@ -92,7 +93,8 @@ def _find_records(data: bytes) -> tuple[np.ndarray, int]:
 
 
 def _checked_headers(data: bytes, starts: np.ndarray) -> np.ndarray:
-    headers = np.frombuffer(data, np.uint8)[starts[:, None] + np.arange(_HEADER.itemsize)].view(_HEADER)[:, 0]
+    from_each_byte = sliding_window_view(np.frombuffer(data.ljust(_HEADER.itemsize), np.uint8), _HEADER.itemsize)
+    headers = from_each_byte[starts].view(_HEADER)[:, 0]
     antennas, streams = headers["antennas"].astype(int), headers["streams"].astype(int)
     payload = 60 * antennas * streams + 12
     sound = (antennas >= 1) & (antennas <= 3) & (streams >= 1) & (streams <= 3)

@@ -95,7 +95,7 @@ def _comparable_packets(capture: Capture, recipe: Recipe) -> tuple[np.ndarray, n
     antennas = np.flatnonzero(measured[kept[0]])
     subcarriers = np.flatnonzero(capture.carries_data)
     subcarriers = subcarriers[:: -(-len(subcarriers) * max(len(antennas) - 1, 1) // _MAX_CHANNELS)]
-    csi = capture.csi[..., stream].astype(np.complex64).take(subcarriers, axis=1)
+    csi = capture.csi[..., stream].take(subcarriers, axis=1)
     if len(antennas) < csi.shape[2]:
         csi = csi.take(antennas, axis=2)
     if not np.array_equal(kept, np.arange(len(csi))):
