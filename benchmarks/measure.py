@@ -51,9 +51,9 @@ def time_process(command: Sequence[str], core: int | None = None, environment: M
 
 def working_seconds(timing: Timing, out: Path, table: str = "runs.csv") -> float:
     """From the start of one of our commands' last phase to its last result in `out`."""
-    phases = [timing.said_at[name] for name in ("training", "scoring", "simulating") if name in timing.said_at]
+    started = next(at for phase, at in timing.said_at.items() if phase in ("training", "scoring", "simulating"))
     finished = max(path.stat().st_mtime for path in [*out.glob("runs/*.json")] or [out / table])
-    return finished - timing.began - phases[0]
+    return finished - timing.began - started
 
 
 def _watch_memory(process: subprocess.Popen, peak: list[int]) -> None:

@@ -68,6 +68,7 @@ def save(root: Path, run_ids: Sequence[str], snapshot: Snapshot) -> dict[str, Pl
     folder = _folder(root, run_ids)
     folder.mkdir(parents=True, exist_ok=True)
     files.write_json(folder / "runs.json", {"run_ids": list(run_ids)})
+    # A dict, since Flax splits an array past msgpack's size limit only there.
     state = {str(index): leaf for index, leaf in enumerate(snapshot.state_leaves)}
     tree = {"state": state, "curves": dict(snapshot.curves), "healthy": snapshot.healthy}
     with _manager(folder) as (manager, item):

@@ -2,7 +2,10 @@ import json
 import os
 from pathlib import Path
 
+import jax
 import pytest
+
+from tests import manual
 
 
 @pytest.fixture(scope="session")
@@ -27,3 +30,30 @@ def private_cache(tmp_path_factory):
         patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
         patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
         yield
+
+
+def _quick_compiles():
+    """For tests of tiny runs, whose time is all in the compiler's optimisations. It reaches their subprocesses too."""
+    before = jax.config.read("jax_disable_most_optimizations")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+        jax.config.update("jax_disable_most_optimizations", True)
+        yield
+    jax.config.update("jax_disable_most_optimizations", before)
+
+
+quick_compiles = pytest.fixture(_quick_compiles, name="quick_compiles")
+quick_module = pytest.fixture(_quick_compiles, name="quick_module", scope="module")
+
+
+@pytest.fixture
+def run_examples(tmp_path, monkeypatch):
+    """Run the Python examples of a page of the manual in a scratch directory, and return the names that they define."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(page):
+        names = {"__name__": "example"}
+        exec(manual.examples(page), names)
+        return names
+
+    return run

@@ -30,9 +30,9 @@ def confusion(run: TrainedRun) -> np.ndarray:
     """(true class, predicted class) with all receivers. Each row sums to 1."""
     from sklearn.metrics import confusion_matrix
 
-    z, present = map(jnp.asarray, encode_test_set(run))
+    z, present = encode_test_set(run)
     logits = networks_of(run.config, run.data).fuse(run.server, z, present, jnp.arange(len(z)))
-    answered, classes = np.any(np.asarray(present), axis=0), range(run.data.classes)
+    answered, classes = np.asarray(present.any(axis=0)), range(run.data.classes)
     predicted = np.argmax(logits, axis=1)
     return confusion_matrix(run.data.test.label[answered], predicted[answered], labels=classes, normalize="true")
 

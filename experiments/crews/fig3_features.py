@@ -19,7 +19,7 @@ POINTS = 900
 
 def straggler_features(run: TrainedRun) -> tuple[np.ndarray, np.ndarray]:
     """A seeded sample of the stragglers' z (point, feature), with its labels."""
-    z, present = encode_test_set(run)
+    z, present = map(np.asarray, encode_test_set(run))
     stragglers = slice(run.data.receivers // 2, None)
     labels = np.broadcast_to(run.data.test.label, present.shape)[stragglers][present[stragglers]]
     chosen = np.random.default_rng(0).permutation(len(labels))[:POINTS]

@@ -77,9 +77,9 @@ class Study:
         return load_runs(self.out / "runs", runs["run_id"])
 
 
-def encode_test_set(run: TrainedRun) -> tuple[np.ndarray, np.ndarray]:
+def encode_test_set(run: TrainedRun) -> tuple[jax.Array, jax.Array]:
     """z (receiver, sample, ...), and which views exist (receiver, sample)."""
-    return jax.device_get(_encode_test_set(run.config, run.data, run.model, run.key))
+    return _encode_test_set(run.config, run.data, run.model, run.key)
 
 
 @jax.jit
@@ -137,7 +137,7 @@ def run_experiment(name: str, doc: str | None, experiment: Callable[[Study], lis
         study = Study(base, seeds, tuning_seeds, Path(flags.FLAGS.out or default_path(f"crews-{name}")))
 
         sections = experiment(study)
-        scale = f"{Path(base.dataset).name}, {base.rounds:,} rounds, {len(seeds)} seeds"
+        scale = f"{Path(base.dataset).name}, {base.rounds:,} rounds, {len(seeds)} seed{'s' * (len(seeds) > 1)}"
         note = "; ".join(part for part in (study.data.note, scale) if part)
         folder = study.out / name
         folder.mkdir(parents=True, exist_ok=True)

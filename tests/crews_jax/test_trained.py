@@ -17,7 +17,7 @@ from crews_jax.methods import METHODS
 from sweep_jax import InputError, sweep
 from tests.crews_jax import tiny
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
+pytestmark = pytest.mark.usefixtures("quick_module")
 
 ARRAYS = tiny.arrays(2, missing=0.15, noise=1.5)
 X, LABEL, PRESENT = (ARRAYS[name][ARRAYS["test"]] for name in ("x", "label", "present"))
@@ -36,7 +36,7 @@ TRAINED_UNDER = {
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, quick_compiles):
+def folder(tmp_path_factory, quick_module):
     """Trained from relative paths, in another directory than the tests run in."""
     home = tmp_path_factory.mktemp("trained")
     np.savez(home / "views.npz", **ARRAYS, class_names=["push", "sweep", "clap"])

@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-from pathlib import Path
 
 import flax.linen as nn
 import jax
@@ -121,12 +120,8 @@ def test_any_numbers_of_receivers_frames_features_and_classes_fit(shape, method)
     assert [metric.shape for metric in jax.eval_shape(one_round, jax.random.key(0))] == [(), ()]
 
 
-def test_the_examples_in_the_docs_run(tmp_path, monkeypatch):
-    page = Path(__file__).parents[2] / "docs" / "crews-python.md"
-    monkeypatch.chdir(tmp_path)
-    names = {"__name__": __name__}
-    for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
-        exec(example, names)
+def test_the_examples_in_the_docs_run(run_examples):
+    names = run_examples("crews-python.md")
     results = names["results"].isel(round=-1)
     assert (results["test_accuracy"] > 0.85).all()
     np.testing.assert_allclose(results["empty_rate"], results["drop_rate"] ** 2, atol=0.1)

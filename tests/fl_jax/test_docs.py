@@ -3,15 +3,13 @@
 import dataclasses
 import pkgutil
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from fl_jax import FLConfig, LinkConfig, power, rates, schemes
 from sweep_jax import RunConfig
-
-DOCS = Path(__file__).parents[2] / "docs"
+from tests import manual
 
 
 def mean_snrs(snr_db, allocation, gain):
@@ -20,11 +18,11 @@ def mean_snrs(snr_db, allocation, gain):
 
 def test_the_manual_names_every_setting():
     names = [{field.name for field in dataclasses.fields(each)} for each in (FLConfig, LinkConfig, RunConfig)]
-    assert (names[0] | names[1]) - names[2] <= set(re.findall(r"`--(\w+)", (DOCS / "fl.md").read_text()))
+    assert (names[0] | names[1]) - names[2] <= set(re.findall(r"`--(\w+)", manual.page("fl.md")))
 
 
 def test_every_function_in_the_table_of_equations_exists():
-    names = re.findall(r"`(\w+\.\w+)`", (DOCS / "fl-equations.md").read_text())
+    names = re.findall(r"`(\w+\.\w+)`", manual.page("fl-equations.md"))
     assert len(names) > 30 and all(pkgutil.resolve_name(f"fl_jax.{name}") for name in names)
 
 
@@ -46,10 +44,8 @@ def test_the_other_closed_forms_on_the_page_about_the_paper():
 
 
 @pytest.mark.usefixtures("quick_compiles")
-def test_the_python_examples_run():
-    names = {"__name__": __name__}
-    for example in re.findall(r"```python\n(.*?)```", (DOCS / "fl-python.md").read_text(), re.DOTALL):
-        exec(example, names)
+def test_the_python_examples_run(run_examples):
+    names = run_examples("fl-python.md")
     assert (names["results"]["test_accuracy"][:, -1] > 0.85).all()
     assert names["links"]["dynamic_rate"][1] == pytest.approx(2.745964)
     np.testing.assert_allclose(names["state"].theta, [2.5, 2.5], atol=0.01)

@@ -8,7 +8,8 @@ import psutil
 import pytest
 import xarray as xr
 
-from sweep_jax import checkpoint, grid, load_results, sweep
+from sweep_jax import InputError, checkpoint, grid, load_results, sweep
+from sweep_jax.folder import ResultFolder
 from tests.sweep_jax.toy import TOY, ToyConfig
 
 # Long enough to be caught in flight. The step is so small that the last round still remembers the first.
@@ -39,8 +40,15 @@ def start(toy_command, tmp_path):
         process.communicate()
 
 
-def wait_for_a_checkpoint(process, out):
-    while not list(out.glob("checkpoints/in_flight/*/[0-9]")) + list(out.glob("checkpoints/in_flight/*/[0-9][0-9]")):
+def in_flight(out):
+    try:
+        return set(checkpoint.find(ResultFolder(out).in_flight))
+    except (FileNotFoundError, InputError):  # the sweep removed a checkpoint while it was being read
+        return set()
+
+
+def wait_for_a_checkpoint(process, out, run_ids):
+    while not in_flight(out) & set(run_ids.values):
         assert process.poll() is None, process.stderr.read()
         time.sleep(0.01)
 
@@ -93,7 +101,7 @@ def test_a_sweep_survives_signals_a_full_disk_and_new_devices(start, run_toy, to
         if number != signal.SIGKILL:
             while "training" not in process.stderr.readline():
                 assert process.poll() is None
-        wait_for_a_checkpoint(process, out)
+        wait_for_a_checkpoint(process, out, uninterrupted["run_id"])
         process.send_signal(number)
         assert "Traceback" not in process.communicate()[1]
         assert process.returncode == status
@@ -114,10 +122,7 @@ def test_two_hosts_give_one_folder_after_one_is_killed(start, tmp_path, uninterr
         return [start(coordinator, "--hosts=2", f"--host_id={host}", *flags) for host in range(2)]
 
     first, second = job("--checkpoint_seconds=0")
-    of_the_second = set(uninterrupted["run_id"].values[1::2])
-    while not of_the_second & set(checkpoint.find(tmp_path / "out" / "checkpoints" / "in_flight")):
-        assert second.poll() is None, second.stderr.read()
-        time.sleep(0.01)
+    wait_for_a_checkpoint(second, tmp_path / "out", uninterrupted["run_id"][1::2])
     connections = [c for host in (first, second) for c in psutil.Process(host.pid).net_connections()]
     assert {c.laddr.ip.removeprefix("::ffff:") for c in connections} == {"127.0.0.1"}
     for process in (second, first):  # as a scheduler does, once one task of a job has died

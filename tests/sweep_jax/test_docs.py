@@ -1,31 +1,21 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from tests import manual
+
+PAGES = [manual.DOCS.parent / "README.md", *sorted(manual.DOCS.glob("*.md"))]
 
 
-def examples(name):
-    return "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / name).read_text(), re.DOTALL))
-
-
-def run_examples(name):
-    names = {"__name__": "example"}
-    exec(examples(name), names)
-    return names
-
-
-def test_a_sweep_from_python():
+def test_a_sweep_from_python(run_examples):
     curves = run_examples("sweeps.md")["curves"]
     assert curves.sel(snr_db=20, round=20) > curves.sel(snr_db=0, round=20) > 0.1
 
 
-def test_a_new_algorithm():
+def test_a_new_algorithm(run_examples):
     final = run_examples("extending.md")["results"].sel(round=100)
     clean, noisy, useless = final["error"].groupby("flip_rate").mean().values
     assert clean <= 0.01**2 < noisy < 0.01
@@ -33,7 +23,7 @@ def test_a_new_algorithm():
 
 
 def test_a_new_algorithm_as_a_command(tmp_path):
-    (tmp_path / "vote.py").write_text(examples("extending.md"))
+    (tmp_path / "vote.py").write_text(manual.examples("extending.md"))
     subprocess.run([sys.executable, "vote.py", "--voters=1,3", "--out=out"], cwd=tmp_path, check=True)
     assert len((tmp_path / "out" / "runs.csv").read_text().splitlines()) == 3
 

@@ -1,6 +1,5 @@
 import gzip
 import os
-import re
 from pathlib import Path
 
 import csiread
@@ -12,6 +11,7 @@ from crews_jax.captures import CaptureError, read_csi, reader
 from crews_jax.captures.recipe import Recipe
 from crews_jax.captures.spectrogram import spectrogram
 from sweep_jax import InputError
+from tests import manual
 from tests.crews_jax.captures import simulated as sim
 
 KINDS = ["intel", "nexmon", "ubilocate", "esp32"]
@@ -68,15 +68,11 @@ def test_every_real_capture_opens(shared_data):
             assert np.abs(capture.csi).mean(axis=0)[capture.carries_data].min() > 3
 
 
-def test_the_example_in_the_docs_runs(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[3] / "docs/captures.md").read_text()
-    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    monkeypatch.chdir(tmp_path)
+def test_the_example_in_the_docs_runs(run_examples):
     Path("data/lab/monday").mkdir(parents=True)
     Path("data/lab/monday/take1-door.pcap").write_bytes(sim.capture_bytes("ubilocate", 1.0, TIME))
-    names = {}
-    exec(example, names)
-    assert f'"{names["capture"].format}"' in example and len(names["capture"].time) == len(TIME)
+    capture = run_examples("captures.md")["capture"]
+    assert f'"{capture.format}"' in manual.examples("captures.md") and len(capture.time) == len(TIME)
 
 
 def test_intel_orders_antennas_for_each_packet_and_unwraps_its_clock(read):

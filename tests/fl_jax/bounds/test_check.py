@@ -1,5 +1,4 @@
 import dataclasses
-import re
 from pathlib import Path
 
 import jax
@@ -25,12 +24,9 @@ def runs(problem, out=None, **axes):
     return final_table(sweep(QUICK, grid(PRESETS[problem], **axes), out=out))
 
 
-def test_on_the_quadratic_every_bound_holds_until_its_step_condition_fails(tmp_path, monkeypatch):
+def test_on_the_quadratic_every_bound_holds_until_its_step_condition_fails(run_examples, monkeypatch):
     monkeypatch.setattr("fl_jax.bounds.FL_BOUND", QUICK)
-    monkeypatch.chdir(tmp_path)
-    page, names = (Path(__file__).parents[3] / "docs/bounds.md").read_text(), {}
-    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):  # the first sweeps the step size
-        exec(example, names)
+    names = run_examples("bounds.md")  # the first sweeps the step size
     assert names["right"] == pytest.approx({"gap": 0.4, "step": 0.002, "variance": 8, "downlink": 0.04})
     assert names["L"] == pytest.approx(6)
 
