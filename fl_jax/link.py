@@ -60,8 +60,6 @@ def measure_links(
     progress: Callable[[str, int, int], None] | None = None,
 ) -> pd.DataFrame:
     """A row for each config: its settings, and each figure as NAME, NAME_measured and NAME_standard_error."""
-    import pandas as pd
-
     runs = check_links(configs, chunk_size)
     fields = np.array([allocate(r.antennas, r.coherence_slots, r.snr_db, r.allocation, r.pilot_gain) for r in runs]).T
     sharing = collections.defaultdict(list)
@@ -74,6 +72,8 @@ def measure_links(
             progress("simulating", done, len(sharing))
         for name, values in simulate(Link(*fields[:, rows]), realizations, seed, chunk_size).items():
             measured[name][rows] = values
+
+    import pandas as pd
 
     columns = {}
     for name, values in closed_forms(Link(*fields)).items():

@@ -5,6 +5,7 @@ receives one data column d. Every measured figure depends on the draw only throu
 Those are computed once, and shared by all links with the same antennas and seed.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -40,9 +41,12 @@ def _draw(seed: jax.Array, batch: jax.Array, antennas: jax.Array) -> tuple[Produ
         terms = Products(_dot(f, f), _dot(w, w), _dot(f, w), f * d, w * d, _dot(p, p), _dot(p * d, p * d))
         return jax.tree.map(jnp.add, carry[0], terms), noise
 
-    real, complex_ = jnp.zeros(BATCH, jnp.float32), jnp.zeros(BATCH, jnp.complex64)
-    zero = Products(real, real, real, complex_, complex_, real, real)
-    return jax.lax.fori_loop(0, antennas, add_antenna, (zero, complex_))
+    return jax.lax.fori_loop(0, antennas, add_antenna, _no_antennas())
+
+
+def _no_antennas() -> tuple[Products, Any]:
+    real, complex_ = np.zeros(BATCH, np.float32), np.zeros(BATCH, np.complex64)
+    return Products(real, real, real, complex_, complex_, real, real), complex_
 
 
 def _dot(first: jax.Array, second: jax.Array) -> jax.Array:
@@ -84,10 +88,14 @@ def simulate(links: Link, realizations: int, seed: int, chunk_size: int | None =
     count, size = fields.shape[1], min(chunk_size or CHUNK, 64 * CHUNK)
     padded = np.pad(fields, ((0, 0), (0, -count % size)), mode="edge")
     chunks = [Link(*padded[:, first : first + size]) for first in range(0, count, size)]
+    antennas = int(fields[0, 0])
+    with ThreadPoolExecutor(1) as pool:  # compiling is most of a usual job, so both programs compile at once
+        pool.submit(_draw, seed, 0, antennas)
+        _moments(chunks[0], *_no_antennas(), BATCH)
 
     totals: dict[str, np.ndarray] = {}  # of the values and of their squares, in float64
     for batch, first in enumerate(range(0, realizations, BATCH)):
-        drawn, used = _draw(seed, batch, int(fields[0, 0])), min(BATCH, realizations - first)
+        drawn, used = _draw(seed, batch, antennas), min(BATCH, realizations - first)
         parts = jax.device_get([_moments(chunk, *drawn, used) for chunk in chunks])
         for name in parts[0]:
             mean, variance = np.concatenate([part[name] for part in parts], dtype=float)[:count].T

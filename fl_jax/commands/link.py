@@ -3,7 +3,9 @@
 A comma list makes a setting an axis of the grid: fl-link --antennas=4,20 --snr_db=0,10,20 --pilot_gain=paper,physical
 """
 
+import importlib
 import sys
+import threading
 
 from absl import flags
 
@@ -28,6 +30,7 @@ def measure(axes: dict[str, list]) -> None:
         print(f"No setting was given, so this runs an example: {' '.join(axes_as_flags(axes))}")
     configs = check_links(grid(LinkConfig(), **axes), FLAGS.chunk_size)
     folder = new_folder(FLAGS.out, "fl-link")
+    threading.Thread(target=importlib.import_module, args=["pandas"]).start()  # while the simulation compiles
     with terminal.progress_bar() as progress:
         table = measure_links(configs, FLAGS.chunk_size, progress)
     files.write_csv(folder / "runs.csv", table)
