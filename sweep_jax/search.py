@@ -5,7 +5,6 @@ trials, finds their runs in the result folder, and goes on from the first one th
 """
 
 import dataclasses
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -89,6 +88,7 @@ def _study(config_type: type, space: Space, batch: int, seed: int) -> tuple[Any,
         import optuna
     except ImportError:
         raise InputError('--search needs Optuna. Install the extra: pip install ".[search]"') from None
+    from sweep_jax.sampler import Sampler
 
     distributions: dict[str, Any] = {}
     for name, values in space.items():
@@ -98,12 +98,7 @@ def _study(config_type: type, space: Space, batch: int, seed: int) -> tuple[Any,
             distributions[name] = optuna.distributions.IntDistribution(int(values.low), int(values.high), values.log)
         else:
             distributions[name] = optuna.distributions.FloatDistribution(*values)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-        # The constant liar keeps the trials of one batch apart.
-        sampler = optuna.samplers.TPESampler(
-            seed=seed, n_startup_trials=max(batch, _RANDOM_TRIALS), multivariate=True, constant_liar=True
-        )
+    sampler = Sampler(seed, random_trials=max(batch, _RANDOM_TRIALS))
     return optuna.create_study(direction="maximize", sampler=sampler), distributions
 
 

@@ -47,7 +47,8 @@ def read_intel(path: Path, data: bytes, allow_cut_off: bool) -> Capture:
         raise CaptureError("an Intel 5300 log without a CSI record")
 
     log = _decode(path, data, starts, headers)
-    power = np.vecdot(log.csi, log.csi, axis=1).real
+    subcarrier_last = np.moveaxis(log.csi, 1, -1)
+    power = np.vecdot(subcarrier_last, subcarrier_last).real
     scale = _scale(log, power.sum(axis=(1, 2)))
     parts = log.csi.reshape(len(starts), -1).view(np.float64)
     parts *= scale[:, None]
