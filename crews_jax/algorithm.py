@@ -42,7 +42,7 @@ def train_round(config: CrewsConfig, data: Views, state: State, key: jax.Array, 
     server = descend(config, config.learning_rate, t, state.server, phi_gradient, batch.receivers.any())
     encoders = unaligned = edge.update(state.encoders, z_gradient, t)
     if method.aligns:
-        encoders = encoders._replace(params=align(config, encoders.params, participation.counts, t))  # 15-17
+        encoders = encoders._replace(params=align(config, encoders.params, t))  # 15-17
 
     record = Round(arrivals, batch, drawn, nominal, phi_gradient, unaligned.params)
     return State(encoders, server, participation, cache), record

@@ -8,7 +8,6 @@ from typing import Any
 
 import flax.linen as nn
 
-from crews_jax.alignment import ALIGNMENTS
 from crews_jax.availability import CONDITIONS
 from crews_jax.baselines.plugvfl import drop_receivers
 from crews_jax.encoders import ENCODERS
@@ -133,12 +132,6 @@ class CrewsConfig(RunConfig):
     )
     solo_weight: float | None = setting(
         None, "Weight of a loss on each receiver alone, which favours rare ones.", at_least=0, used_when=_on_backbone
-    )
-    alignment: str = setting(
-        "uniform",
-        "Pull all encoders alike (Eq 9), or as far as each is starved.",
-        choices=ALIGNMENTS,
-        used_when=_aligns,
     )
     align_layers: int | None = setting(
         None,

@@ -22,7 +22,6 @@ OPTIONS: dict[str, dict[str, Any]] = {
     PAPER: {"align_strength": STRENGTHS},
     IDENTITY: {"identity": True, "align_strength": STRENGTHS},
     "loss on each receiver": {"solo_weight": (0.3, 1.0), "align_strength": STRENGTHS},
-    "alignment by starvation": {"alignment": "starved", "align_strength": STRENGTHS},
     "alignment of the first layers": {"align_layers": (1, 2), "align_strength": STRENGTHS},
 }
 

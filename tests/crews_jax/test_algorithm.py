@@ -169,15 +169,13 @@ def test_replay_trains_only_the_aggregator():
         ({"align_strength": 1.0}, [4, 4, 4], [4, 4, 4]),
         ({"align_every": 7}, [0, 3, 9], [0, 3, 9]),
         ({"align_layers": 1}, [2, 3.5, 6.5], [0, 3, 9]),
-        # Counts plus one are 8, 2 and 2, so the consensus is 2, and the pulls are 0, 3/4 and 3/4 of mu.
-        ({"alignment": "starved"}, [0, 2.625, 6.375], [0, 2.625, 6.375]),
     ],
     ids=str,
 )
 def test_alignment(settings, first, second):
     config = CrewsConfig(**{"align_strength": 0.5, "align_every": 10} | settings)
     theta = np.array([0.0, 3, 9], np.float32)
-    aligned = jax.jit(align)(config, {"b": theta, "a": theta}, np.array([7, 1, 1]), 9)
+    aligned = jax.jit(align)(config, {"b": theta, "a": theta}, 9)
     assert_close([aligned["a"], aligned["b"]], [np.array(first), np.array(second)])
 
 

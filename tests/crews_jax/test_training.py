@@ -43,7 +43,7 @@ def test_a_run_is_the_same_alone_in_a_sweep_and_in_wide_chunks_and_numbers_trace
 
 
 def test_the_options_train_together_in_bfloat16_and_lower_for_gpus_and_tpus():
-    options = {"identity": True, "solo_weight": 0.5, "alignment": "starved"}
+    options = {"identity": True, "solo_weight": 0.5, "align_layers": 2}
     config = dataclasses.replace(BASE, **options, precision="bfloat16", layout="wide", learning_rate=0.01)
     config = dataclasses.replace(config, condition="deadline", relocated_pairs=1)
     assert sweep(CREWS, [config], data=DATA)["train_loss"][0, -1] < 0.5
