@@ -84,6 +84,8 @@ class Group:
         """Choose the chunk size and compile for it. `budget` is what one device has left beside the data."""
         device = workers[0]
         share = budget // workers.count(device)
+        if device.platform == "cpu":  # the same memory holds the libraries, the compiler and a checkpoint's copies
+            share //= 2
         each_worker = math.ceil(len(self.runs) / len(workers))
         # One run at a time loses nothing in the serial layout, and keeps every worker busy to the end.
         size = min(requested, len(self.runs)) if requested else each_worker if is_wide(self.runs[0].config) else 1

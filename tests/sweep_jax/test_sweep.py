@@ -138,6 +138,8 @@ def test_the_chunk_size_follows_the_memory_budget():
     roomy, tight = (preview(TOY, configs, memory_gib=gib, chunk_size=64) for gib in (8, 1 / 16))
     assert tight.groups[0]["chunk_size"] < roomy.groups[0]["chunk_size"]
     assert tight.groups[0]["chunk_size"] * 2**20 < tight.peak_bytes <= 2**26
+    if jax.default_backend() == "cpu":
+        assert tight.peak_bytes - tight.data_bytes <= 2**25
 
 
 def test_a_run_past_the_budget_is_refused_before_the_folder_is_made(tmp_path):
