@@ -180,11 +180,10 @@ def masks(inputs: Inputs) -> Job:
     subprocess.run(command, check=True, capture_output=True)
     peers = on_all_and_each_core("PyTorch", "torch_masks", "encoding for each mask", cached=False)
     peers += on_all_and_each_core("PyTorch", "torch_masks", "cached embeddings", cached=True)
-    models = [str(trained / "checkpoints" / f"{run}.npz") for run in pd.read_csv(trained / "runs.csv")["run_id"]]
+    settings = {"data": str(path), "models": str(trained / "checkpoints")}
+    runs = _grid(run_id=pd.read_csv(trained / "runs.csv")["run_id"].tolist())
     title = "255 masks of 8 receivers, 32 models"
-    return Job(
-        title, ours("crews-masks", run=trained), {"data": str(path)}, _grid(model=models), peers, None, "masks.csv"
-    )
+    return Job(title, ours("crews-masks", run=trained), settings, runs, peers, None, "masks.csv")
 
 
 def _link(realizations: int, peers: Sequence[Peer]) -> Job:

@@ -46,15 +46,25 @@ def time_ours(job: Job, out: Path) -> dict[str, Any]:
         "seconds": timing.seconds,
         "steady_seconds": measure.working_seconds(timing, out, job.table),
         "peak_bytes": timing.peak_bytes,
-        "score": pd.read_csv(out / job.table)[job.score].mean(skipna=False),
+        "score": our_score(job, out, job.runs),
     }
 
 
+def share_of_runs(job: Job, peer: Peer) -> list[dict[str, Any]]:
+    """The runs that the peer does: evenly spread over the grid, and as many for each core."""
+    cores, share = len(measure.cores()), 1 if peer.setup.split(",")[0] in FLAGS.in_full else FLAGS.peer_share
+    count = min(len(job.runs), cores * max(1, math.ceil(share * len(job.runs) / cores)))
+    return [job.runs[index] for index in np.linspace(0, len(job.runs) - 1, count).round().astype(int)]
+
+
+def our_score(job: Job, out: Path, runs: list[dict[str, Any]]) -> float:
+    """Our mean score over these runs."""
+    return pd.read_csv(out / job.table).merge(pd.DataFrame(runs))[job.score].mean(skipna=False)
+
+
 def time_peer(job: Job, peer: Peer, device: str) -> dict[str, Any]:
-    cores = measure.cores()
-    share = 1 if peer.setup.split(",")[0] in FLAGS.in_full else FLAGS.peer_share
-    count = min(len(job.runs), len(cores) * max(1, math.ceil(share * len(job.runs) / len(cores))))
-    runs = [job.runs[index] for index in np.linspace(0, len(job.runs) - 1, count).round().astype(int)]
+    cores, runs = measure.cores(), share_of_runs(job, peer)
+    count = len(runs)
     places: list[int | None] = [*cores[:count]] if peer.per_core else [None]
     python = FLAGS.pfl_python if peer.library == "pfl" else sys.executable
 
@@ -103,7 +113,8 @@ def main() -> None:
                 print(f"{name}, {row['library']} {row['setup']}: {row['seconds']:.1f} s", file=sys.stderr)
                 rows.append({"job": job.title, "runs": len(job.runs), "flops": job.flops, **row})
                 files.write_csv(out / "timings.csv", pd.DataFrame(rows))
-                if not abs(row["score"] - mine["score"]) <= job.tolerance:
+                expected = our_score(job, Path(scratch, name), share_of_runs(job, peer) if peer else job.runs)
+                if not abs(row["score"] - expected) <= job.tolerance:
                     apart.append(f"{name}: {row['library']} {row['setup']}")
     terminal.print_table(tables.write(pd.DataFrame(rows), peak, out))
     print(f"Matrix product peak: {peak / 1e9:.0f} GFLOP/s. Tables and plot: {out}")

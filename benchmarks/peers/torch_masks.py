@@ -32,8 +32,8 @@ def load_networks(path: str, x: Tensor) -> tuple[list[Any], Aggregator]:
 
 
 @torch.inference_mode()
-def mean_accuracy(job: Any, x: Tensor, label: Tensor, model: str) -> float:
-    encoders, aggregator = load_networks(model, x)
+def mean_accuracy(job: Any, x: Tensor, label: Tensor, run_id: str) -> float:
+    encoders, aggregator = load_networks(f"{job.models}/{run_id}.npz", x)
 
     def embed(k: int) -> Tensor:
         return aggregator.psi(encoders[k](x[k]))

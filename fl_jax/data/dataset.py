@@ -37,7 +37,8 @@ class Dataset:
 
     def batch(self, samples: Samples, index: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Standardised samples (batch, ...) and their labels (batch,)."""
-        x = jnp.asarray(samples.x)[index].astype(jnp.float32)
+        rows = jnp.asarray(samples.x).reshape(len(samples.x), -1)  # XLA gathers whole rows fastest
+        x = rows[index].astype(jnp.float32).reshape(*index.shape, *samples.x.shape[1:])
         return (x - self.mean) * (1 / self.deviation), jnp.asarray(samples.label)[index]
 
 

@@ -1,5 +1,7 @@
 """Running a command: flags, help, clean refusals, signals and the compilation cache."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -57,6 +59,7 @@ def run_program(main: Callable[..., object], doc: str | None, takes_arguments: b
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a user's label may be beyond the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    atexit.register(gc.freeze)  # the last collection would walk every library's objects, for half a second
     app.run(guarded, flags_parser=parse)
     sys.exit(0)
 
