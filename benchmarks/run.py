@@ -71,6 +71,7 @@ def time_peer(job: Job, peer: Peer, device: str) -> dict[str, Any]:
     def start(turn: int) -> measure.Timing:
         threads = 1 if peer.per_core else len(cores)
         spec = job.settings | {"runs": runs[turn :: len(places)], "threads": threads, "device": device, **peer.options}
+        spec["scaled"] = count < len(job.runs)
         command = [python, "-m", f"benchmarks.peers.{peer.module}", json.dumps(spec)]
         return measure.time_process(command, places[turn], {"OMP_NUM_THREADS": str(threads)})
 

@@ -37,7 +37,7 @@ def write(timings: pd.DataFrame, matmul_peak: float, out: Path) -> pd.DataFrame:
     places = timings.index + is_ours.cumsum()
     bars = panel.barh(places, ratio, color=["C0" if mine else "0.7" for mine in is_ours])
     labels = (
-        text(ratio, "{:.2f}x") + text(timings["seconds"], " ({:.0f} s") + scaled.map({True: ", scaled)", False: ")"})
+        text(ratio, "{:.2f}x") + text(timings["seconds"], " ({:.1f} s") + scaled.map({True: ", scaled)", False: ")"})
     )
     panel.bar_label(bars, labels, fontsize=7, padding=3)
     panel.set_yticks(places, table["program"], fontsize=8)

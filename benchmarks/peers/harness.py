@@ -10,6 +10,8 @@ from typing import Any
 def serve(prepare: Callable[[Any], Callable[[list[dict[str, Any]]], list[float]]]) -> None:
     """`prepare(job)` is start-up. What it returns does the job's runs, and gives a score for each."""
     job = SimpleNamespace(**json.loads(sys.argv[1]))
+    if job.scaled:  # what a library does on first use must not be multiplied with the steady time
+        prepare(SimpleNamespace(**vars(job) | {"rounds": 1}))(job.runs[:1])
     work = prepare(job)
     print("training: 0%", file=sys.stderr, flush=True)
     scores = work(job.runs)
