@@ -62,9 +62,8 @@ def our_score(job: Job, out: Path, runs: list[dict[str, Any]]) -> float:
     return pd.read_csv(out / job.table).merge(pd.DataFrame(runs))[job.score].mean(skipna=False)
 
 
-def time_peer(job: Job, peer: Peer, device: str) -> dict[str, Any]:
-    cores, runs = measure.cores(), share_of_runs(job, peer)
-    count = len(runs)
+def time_peer(job: Job, peer: Peer, runs: list[dict[str, Any]], device: str) -> dict[str, Any]:
+    cores, count = measure.cores(), len(runs)
     places: list[int | None] = [*cores[:count]] if peer.per_core else [None]
     python = FLAGS.pfl_python if peer.library == "pfl" else sys.executable
 
@@ -110,12 +109,12 @@ def main() -> None:
             job = JOBS[name](inputs)
             mine = time_ours(job, Path(scratch, name))
             for peer in [None, *(peer for peer in job.peers if device == "cpu" or not peer.per_core)]:
-                row = time_peer(job, peer, device) if peer else mine
+                runs = share_of_runs(job, peer) if peer else job.runs
+                row = time_peer(job, peer, runs, device) if peer else mine
                 print(f"{name}, {row['library']} {row['setup']}: {row['seconds']:.1f} s", file=sys.stderr)
                 rows.append({"job": job.title, "runs": len(job.runs), "flops": job.flops, **row})
                 files.write_csv(out / "timings.csv", pd.DataFrame(rows))
-                expected = our_score(job, Path(scratch, name), share_of_runs(job, peer) if peer else job.runs)
-                if not abs(row["score"] - expected) <= job.tolerance:
+                if not abs(row["score"] - our_score(job, Path(scratch, name), runs)) <= job.tolerance:
                     apart.append(f"{name}: {row['library']} {row['setup']}")
     terminal.print_table(tables.write(pd.DataFrame(rows), peak, out))
     print(f"Matrix product peak: {peak / 1e9:.0f} GFLOP/s. Tables and plot: {out}")
