@@ -36,22 +36,21 @@ def prepare(job: Any) -> Callable[[list[dict[str, Any]]], list[float]]:
     algorithm = fedjax.algorithms.fed_avg.federated_averaging(jax.grad(loss), *optimizers, batches)
     init, apply = jax.jit(CNN().init), jax.jit(CNN().apply)
 
-    def run(seed: int, rounds: int = job.rounds) -> float:
+    def run(seed: int) -> float:
         shares = np.random.default_rng(seed).permutation(len(x)).reshape(job.clients, -1)
         key = jax.random.PRNGKey(seed)
         clients = [
             (k, fedjax.ClientDataset({"x": x[rows], "label": label[rows]}), key) for k, rows in enumerate(shares)
         ]
         state = algorithm.init(init(key, x[:1]))
-        for t in range(rounds):
+        for t in range(job.rounds):
             state, _ = algorithm.apply(state, clients)
-            if (t + 1) % job.eval_every == 0 or t + 1 == rounds:
+            if (t + 1) % job.eval_every == 0 or t + 1 == job.rounds:
                 logits = np.concatenate([apply(state.params, block) for block in np.split(test_x, 40)])
         return float(np.mean(logits.argmax(1) == test_label))
 
-    run(0, rounds=1)  # compiles, so that the steady rate does not include it
     return lambda runs: [run(**settings) for settings in runs]
 
 
 if __name__ == "__main__":
-    serve(prepare)
+    serve(prepare, compiles=True)

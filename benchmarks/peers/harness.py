@@ -7,12 +7,19 @@ from types import SimpleNamespace
 from typing import Any
 
 
-def serve(prepare: Callable[[Any], Callable[[list[dict[str, Any]]], list[float]]]) -> None:
-    """`prepare(job)` is start-up. What it returns does the job's runs, and gives a score for each."""
-    job = SimpleNamespace(**json.loads(sys.argv[1]))
-    if job.scaled:  # what a library does on first use must not be multiplied with the steady time
-        prepare(SimpleNamespace(**vars(job) | {"rounds": 1}))(job.runs[:1])
+def serve(prepare: Callable[[Any], Callable[[list[dict[str, Any]]], list[float]]], compiles: bool = False) -> None:
+    """`prepare(job)` is start-up. What it returns does the job's runs, and gives a score for each.
+
+    One round counts as start-up too if the peer `compiles` or its steady time will be scaled up, so that the cost of
+    first use is not taken for steady work. A peer must therefore read `job.rounds` when it runs, not in `prepare`.
+    """
+    settings = json.loads(sys.argv[1])
+    job = SimpleNamespace(**settings)
     work = prepare(job)
+    if compiles or job.scaled:
+        job.rounds = 1
+        work(job.runs[:1])
+        job.rounds = settings.get("rounds")
     print("training: 0%", file=sys.stderr, flush=True)
     scores = work(job.runs)
     print(json.dumps(scores), flush=True)
