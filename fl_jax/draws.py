@@ -10,8 +10,8 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-from fl_jax.fusion import unfused
-from sweep_jax.circle import on_circle
+from sweep_jax.kernels.barriers import unfused
+from sweep_jax.kernels.circle import on_circle
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 

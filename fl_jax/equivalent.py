@@ -15,9 +15,9 @@ from jax import lax
 from fl_jax import draws, symbols
 from fl_jax.broadcast import Listener, Reception, with_noise
 from fl_jax.frame import fading_block
-from fl_jax.fusion import unfused
 from fl_jax.schemes import mean_snrs
 from fl_jax.transmission import ERASE_BELOW, Transmission
+from sweep_jax.kernels.barriers import unfused
 
 if TYPE_CHECKING:
     from fl_jax.config import FLConfig

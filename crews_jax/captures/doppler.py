@@ -12,7 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from crews_jax.captures.recipe import Recipe
-from sweep_jax.circle import on_circle
+from sweep_jax.kernels.circle import on_circle
 
 COMPONENTS = 3  # principal components whose spectra are added
 STATIC_SECONDS = 0.08  # deviation of the smoothing that finds the static paths; about 2 Hz and below go with them

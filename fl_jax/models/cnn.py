@@ -4,9 +4,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from fl_jax.fusion import transposed
 from fl_jax.models.layers import convolve, dense, uniform, with_channels
 from fl_jax.models.pooled_convolution import pooled_convolution
+from sweep_jax.kernels.barriers import transposed
 
 
 class ConvPool(nn.Module):

@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from fl_jax.fusion import product
+from sweep_jax.kernels.barriers import product
 
 
 def uniform(fan_in: int) -> Callable[..., jax.Array]:

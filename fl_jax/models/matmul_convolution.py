@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fl_jax.fusion import transposed
+from sweep_jax.kernels.barriers import transposed
 
 
 class Transforms(NamedTuple):

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fl_jax.fusion import unfused_transpose
+from sweep_jax.kernels.barriers import unfused_transpose
 
 
 @jax.custom_vjp

@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 
-from sweep_jax.circle import on_circle
+from sweep_jax.kernels.circle import on_circle
 
 
 def test_the_series_equals_numpys_cosine_and_sine():
