@@ -83,7 +83,7 @@ def _training_flops(layers: Sequence[int]) -> int:
 
 
 @functools.cache
-def _images(dataset: str, folder: str, scratch: Path) -> tuple[str, int]:
+def images_for_peers(dataset: str, folder: str | None, scratch: Path) -> tuple[str, int]:
     """A file of standardised (sample, channel, height, width) arrays for the peers, and its number of test samples."""
     data = load_dataset(fl_jax.FLConfig(dataset=dataset, data_dir=folder))
     arrays: dict[str, Any] = {}
@@ -91,7 +91,7 @@ def _images(dataset: str, folder: str, scratch: Path) -> tuple[str, int]:
         images = (x.reshape(*x.shape[:3], -1) - data.mean) / data.deviation
         arrays[f"{prefix}x"] = np.ascontiguousarray(np.moveaxis(images, -1, 1), np.float32)
         arrays[f"{prefix}label"] = label.astype(np.int64)
-    np.savez(path := scratch / f"{dataset}.npz", **arrays)
+    np.savez(path := scratch / f"{Path(dataset).stem}_for_peers.npz", **arrays)
     return str(path), len(data.test.label)
 
 
@@ -100,7 +100,7 @@ def _federated(
 ) -> Job:
     folder = getattr(inputs, dataset)
     axes = axes | {"seed": range(inputs.repeat_seeds * len(axes["seed"]))}
-    path, tests = _images(dataset, folder, inputs.scratch)
+    path, tests = images_for_peers(dataset, folder, inputs.scratch)
     shared: dict[str, Any] = {"model": "cnn", "clients": 50, "rounds": 40, "eval_every": 10, "local_steps": 5}
     shared |= {"batch_size": 16, "learning_rate": 0.1, **changes}
     scheme = "product" if "snr_db" in axes else "ideal"
@@ -140,7 +140,7 @@ def resnet(inputs: Inputs) -> Job:
     return dataclasses.replace(job, tolerance=0.05)  # so early in training, seeds differ by this much
 
 
-def _views(dataset: str, path: Path) -> tuple[Any, int, int]:
+def views_for_peers(dataset: str, path: Path) -> tuple[Any, int, int]:
     """Write (receiver, sample, feature, time) arrays for the peers. Returns the data, and one view's multiply-adds."""
     data = load_views(crews_jax.CrewsConfig(dataset=dataset))
     arrays: dict[str, Any] = {}
@@ -153,7 +153,7 @@ def _views(dataset: str, path: Path) -> tuple[Any, int, int]:
 
 
 def crews(inputs: Inputs) -> Job:
-    data, first, rest = _views(inputs.views, path := inputs.scratch / "views.npz")
+    data, first, rest = views_for_peers(inputs.views, path := inputs.scratch / "views.npz")
     shared: dict[str, Any] = {"rounds": 2000, "eval_every": 500, "drop_rate": 0.5}
     seeds = range(32 * inputs.repeat_seeds)
     head, receivers = 128 * 64 + 64 * data.classes, data.receivers
@@ -174,7 +174,7 @@ def masks(inputs: Inputs) -> Job:
     arrays: dict[str, Any] = read_arrays(inputs.views)
     arrays["x"] = arrays["x"][:, np.arange(8) % arrays["x"].shape[1]]
     np.savez(dataset := inputs.scratch / "eight.npz", **arrays)
-    _views(str(dataset), path := inputs.scratch / "eight_for_peers.npz")
+    views_for_peers(str(dataset), path := inputs.scratch / "eight_for_peers.npz")
     trained = inputs.scratch / "trained"
     command = ours("crews-sweep", dataset=dataset, condition="loss", rounds=200, seed=range(32), out=trained)
     subprocess.run(command, check=True, capture_output=True)

@@ -34,6 +34,7 @@ flags.DEFINE_string("pfl_python", ".venv-pfl/bin/python", "The Python that has p
 flags.DEFINE_integer("repeat_seeds", 1, "Multiply each training job's seeds, as to fill a GPU.", lower_bound=1)
 flags.DEFINE_float("peer_share", 1, "Peers do this share of the runs, and their steady time is scaled up.", 0, 1)
 flags.DEFINE_list("in_full", [], "Set-ups, such as loop, that do every run whatever --peer_share says.")
+flags.DEFINE_multi_string("setup", [""], "Time only the set-ups whose name holds this, such as 'a process a core'.")
 flags.DEFINE_string("out", None, "A new folder for the tables and the plot.")
 
 
@@ -108,7 +109,8 @@ def main() -> None:
         for name in FLAGS.jobs:
             job = JOBS[name](inputs)
             mine = time_ours(job, Path(scratch, name))
-            for peer in [None, *(peer for peer in job.peers if device == "cpu" or not peer.per_core)]:
+            chosen = [peer for peer in job.peers if any(words in peer.setup for words in FLAGS.setup)]
+            for peer in [None, *(peer for peer in chosen if device == "cpu" or not peer.per_core)]:
                 runs = share_of_runs(job, peer) if peer else job.runs
                 row = time_peer(job, peer, runs, device) if peer else mine
                 print(f"{name}, {row['library']} {row['setup']}: {row['seconds']:.1f} s", file=sys.stderr)

@@ -27,9 +27,10 @@ class SetAggregator(nn.Module):
 
     classes: int
     tag: Callable[[], nn.Module] | None = None
+    form: str = "plain"
 
     def setup(self) -> None:
-        self.psi_1, self.psi_2 = Linear(48), Linear(128)
+        self.psi_1, self.psi_2 = Linear(48, form=self.form), Linear(128, form=self.form)
         self.phi_1, self.phi_2 = Linear(64), Linear(self.classes)
         self.identity = self.tag() if self.tag else None
 

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 
+from sweep_jax.kernels.lockstep import when
+
 if TYPE_CHECKING:
     from crews_jax.config import CrewsConfig
 
@@ -24,4 +26,4 @@ def align(config: "CrewsConfig", encoders: Any, t: jax.Array) -> Any:
         layers = sorted(encoders)[: config.align_layers]
         return encoders | {layer: jax.tree.map(towards_consensus, encoders[layer]) for layer in layers}
 
-    return jax.lax.cond((t + 1) % config.align_every == 0, aligned, lambda encoders: encoders, encoders)
+    return when((t + 1) % config.align_every == 0, aligned, encoders)

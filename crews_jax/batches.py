@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from crews_jax.data.views import Samples
+from sweep_jax.kernels.barriers import unfused
 
 
 class Batch(NamedTuple):
@@ -34,5 +35,9 @@ def recorded(samples: Samples, rows: jax.Array) -> jax.Array:
 
 def views(samples: Samples, receiver: jax.Array, rows: jax.Array) -> jax.Array:
     """One receiver's input, (sample, time, feature), gathered without a copy of all that it holds."""
-    flat = jax.lax.collapse(jnp.asarray(samples.x), 0, 2)
-    return flat.at[receiver * len(samples.label) + rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    flat = jnp.asarray(samples.x).reshape(len(samples.x) * len(samples.label), -1)  # XLA gathers whole rows fastest
+
+    def gather(index: jax.Array) -> jax.Array:
+        return flat.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    return unfused(gather, receiver * len(samples.label) + rows).reshape(len(rows), *samples.x.shape[2:])

@@ -12,9 +12,11 @@ from crews_jax.availability import CONDITIONS
 from crews_jax.baselines.plugvfl import drop_receivers
 from crews_jax.encoders import ENCODERS
 from crews_jax.methods import AGGREGATORS, METHODS, backbone
-from crews_jax.networks import LOSSES, PRECISIONS
+from crews_jax.networks import LOSSES
 from crews_jax.optimizers import OPTIMIZERS, SCHEDULES
 from sweep_jax import RunConfig, config, setting
+from sweep_jax.layout import form_setting
+from sweep_jax.precision import precision_setting
 
 Rule = Callable[[Any], bool]
 
@@ -106,7 +108,8 @@ class CrewsConfig(RunConfig):
     schedule: str = setting("cosine", "How the step size changes over the rounds.", choices=SCHEDULES)
     weight_decay: float = setting(0.05, "AdamW's decay.", at_least=0, used_when=lambda c: c.optimizer == "adamw")
     loss: str | Callable = setting("cross_entropy", "The loss of Eq 7 and Eq 14.", choices=LOSSES)
-    precision: str = setting("float32", "Arithmetic of the networks. Parameters stay float32.", choices=PRECISIONS)
+    precision: str = precision_setting()
+    form: str = form_setting(fused="with the encoder as one kernel of an NVIDIA GPU")
 
     # Alignment (Eq 9)
     align_strength: float = setting(0.5, "Pull to the consensus (mu).", at_least=0, at_most=1, used_when=_aligns)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,28 +16,7 @@ from sweep_jax.layout import is_wide
 if TYPE_CHECKING:
     from crews_jax.config import CrewsConfig
 
-
-def for_present(config: "CrewsConfig", present: jax.Array, compute: Callable[[jax.Array], Any]) -> Any:
-    """Stack `compute(k)` over the receivers, with zeros for those that are not present.
-
-    The serial layout visits only the present receivers. The wide one computes all, and masks.
-    """
-    if is_wide(config):
-
-        def masked(k: jax.Array) -> Any:
-            return jax.tree.map(lambda leaf: jnp.where(present[k], leaf, 0), compute(k))
-
-        return jax.vmap(masked)(jnp.arange(len(present)))
-
-    rank = jnp.cumsum(present)
-    once = jax.jit(compute)  # traced once, for its shapes and for the loop
-
-    def visit(turn: jax.Array, rows: Any) -> Any:
-        k = (rank <= turn).sum()
-        return jax.tree.map(lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new, k, 0), rows, once(k))
-
-    blank = jax.tree.map(lambda one: jnp.zeros((len(present), *one.shape), one.dtype), once.eval_shape(rank[-1]))
-    return jax.lax.fori_loop(0, rank[-1], visit, blank)
+T = TypeVar("T")
 
 
 def receiver(rows: Any, k: jax.Array | int) -> Any:
@@ -46,8 +25,20 @@ def receiver(rows: Any, k: jax.Array | int) -> Any:
     return jax.tree.map(row, rows)
 
 
+def for_present(present: jax.Array, compute: Callable[[jax.Array, T], T], rows: T) -> T:
+    """Replace row k of each array by `compute(k, that row)`, for one present receiver after another."""
+    rank = jnp.cumsum(present)
+
+    def visit(turn: jax.Array, rows: T) -> T:
+        k = (rank <= turn).sum()
+        row = compute(k, receiver(rows, k))
+        return jax.tree.map(lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new, k, 0), rows, row)
+
+    return jax.lax.fori_loop(0, rank[-1], visit, rows)
+
+
 class Edge:
-    """The encoders at work on one batch."""
+    """The encoders at work on one batch. The serial layout visits the present ones; the wide one computes all."""
 
     def __init__(self, config: "CrewsConfig", networks: Networks, samples: Samples, batch: Batch, key: jax.Array):
         self._config, self._batch = config, batch
@@ -60,20 +51,27 @@ class Edge:
     def encode(self, encoders: Learner) -> jax.Array:
         """Eq 2 for each k in S_t: z (receiver, sample, ...), which is zero for the others."""
         present = self._batch.receivers
-        return for_present(self._config, present, lambda k: self._forward(receiver(encoders.params, k), k)[0])
+        if is_wide(self._config):
+            z = jax.vmap(self._forward)(encoders.params, jnp.arange(len(present)))[0]
+            return jnp.where(jnp.expand_dims(present, range(1, z.ndim)), z, 0)
+        once = jax.jit(lambda k: self._forward(receiver(encoders.params, k), k)[0])  # traced once, for both uses
+        one = once.eval_shape(present.sum())
+        return for_present(present, lambda k, _: once(k), jnp.zeros((len(present), *one.shape), one.dtype))
 
     def update(self, encoders: Learner, z_gradient: jax.Array, t: jax.Array) -> Learner:
         """Line 14 of Algorithm 1 for each theta_k in S_t. An absent encoder and its optimiser are left untouched.
 
-        The forward pass is made again, which on a CPU is faster than storing its activations.
+        The forward pass is made again, which on a CPU is faster than storing its activations. In the wide layout XLA
+        finds that the two passes are one.
         """
         config, batch = self._config, self._batch
         rate = config.learning_rate if config.encoder_learning_rate is None else config.encoder_learning_rate
-        own_loss_weight = batch.present.astype(float) / jnp.maximum(batch.present.sum(), 1)
+        slopes = z_gradient, batch.present.astype(float) / jnp.maximum(batch.present.sum(), 1)
 
-        def backward(k: jax.Array) -> Any:
-            _, pull_back = jax.vjp(lambda params: self._forward(params, k), receiver(encoders.params, k))
-            return pull_back(receiver((z_gradient, own_loss_weight), k))[0]
+        def step(k: jax.Array, encoder: Learner, slopes: Any, active: jax.Array | bool) -> Learner:
+            _, pull_back = jax.vjp(lambda params: self._forward(params, k), encoder.params)
+            return descend(config, rate, t, encoder, pull_back(slopes)[0], active)
 
-        gradients = for_present(config, batch.receivers, backward)
-        return jax.vmap(functools.partial(descend, config, rate, t))(encoders, gradients, batch.receivers)
+        if is_wide(config):
+            return jax.vmap(step)(jnp.arange(len(z_gradient)), encoders, slopes, batch.receivers)
+        return for_present(batch.receivers, lambda k, encoder: step(k, encoder, receiver(slopes, k), True), encoders)

@@ -108,7 +108,7 @@ def score_subsets(run: TrainedRun, members: ArrayLike | None = None) -> SubsetSc
         raise InputError(f"members has shape {rows.shape}; it must be (subset, {receivers}), and not all empty.")
     rows = subsets.distinct(rows)
     config = CrewsConfig(
-        **{name: getattr(run.config, name) for name in (*_AT_INFERENCE, "precision", "layout", "seed")}
+        **{name: getattr(run.config, name) for name in (*_AT_INFERENCE, "precision", "layout", "form", "seed")}
     )
     correct, answered = jax.device_get(_scores(config, run.data, run.model, rows))
     return SubsetScores(rows, correct, answered, len(run.data.test.label), run.data.classes)

@@ -11,9 +11,10 @@ from crews_jax.aggregator import SetAggregator
 from crews_jax.baselines import efficientfi, fewsense, onefi, plugvfl
 from crews_jax.data.views import Views
 from crews_jax.encoders import ENCODERS
-from crews_jax.networks import LOSSES, PRECISIONS, Networks
+from crews_jax.networks import LOSSES, Networks
 from crews_jax.objectives import fused_loss, separate_loss
 from crews_jax.options.identity import ReceiverEmbedding
+from sweep_jax.layout import form_of
 
 if TYPE_CHECKING:
     from crews_jax.config import CrewsConfig
@@ -23,10 +24,11 @@ AGGREGATORS = {"mean": SetAggregator}
 
 def backbone(config: "CrewsConfig", classes: int) -> tuple[nn.Module, nn.Module]:
     """Eq 2 and Eq 6, or the user's own modules in their place."""
-    encoder = ENCODERS[config.encoder] if isinstance(config.encoder, str) else config.encoder
+    encoder = ENCODERS[config.encoder](form=form_of(config)) if isinstance(config.encoder, str) else config.encoder
     if not isinstance(config.aggregator, str):
         return encoder, config.aggregator
-    return encoder, AGGREGATORS[config.aggregator](classes, tag=ReceiverEmbedding if config.identity else None)
+    tag = ReceiverEmbedding if config.identity else None
+    return encoder, AGGREGATORS[config.aggregator](classes, tag, form_of(config))
 
 
 def keep_all(config: "CrewsConfig", present: jax.Array, key: jax.Array) -> jax.Array:
@@ -71,4 +73,4 @@ METHODS = {
 
 def networks_of(config: "CrewsConfig", data: Views) -> Networks:
     loss = LOSSES[config.loss] if isinstance(config.loss, str) else config.loss
-    return Networks(*METHODS[config.method].modules(config, data.classes), loss, PRECISIONS[config.precision])
+    return Networks(*METHODS[config.method].modules(config, data.classes), loss, config.precision)

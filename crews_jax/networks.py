@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-PRECISIONS = {"float32": None, "bfloat16": jnp.bfloat16}  # None: compute in the parameters' own type
+from sweep_jax.precision import products_in
 
 
 def cross_entropy(logits: jax.Array, label: jax.Array) -> jax.Array:
@@ -26,12 +26,12 @@ def weighted_mean(values: jax.Array, weights: jax.Array) -> jax.Array:
 
 @dataclasses.dataclass(frozen=True)
 class Networks:
-    """The architecture of a run. Parameters stay in float32; `dtype` is that of the arithmetic."""
+    """The architecture of a run. Parameters stay in float32; `precision` is that of the arithmetic."""
 
     encoder: nn.Module
     server: nn.Module
     loss: Callable[[jax.Array, jax.Array], jax.Array]
-    dtype: Any = None
+    precision: str = "float32"
 
     def init(self, key: jax.Array, receivers: int, view_shape: tuple[int, ...]) -> tuple[Any, Any, jax.Array]:
         """The variables of one encoder and of the server, and a blank z (receiver, 1, ...)."""
@@ -71,7 +71,8 @@ class Networks:
         return jax.lax.map(lambda row: self.fuse(params, z, present & row[:, None], jnp.arange(len(z))), members)
 
     def _apply(self, module: nn.Module, params: Any, x: jax.Array, *rest: Any, **options: Any) -> Any:
-        if self.dtype is None:
-            return module.apply({"params": params}, x, *rest, **options)
-        params, x = jax.tree.map(lambda leaf: leaf.astype(self.dtype), (params, x))
+        if self.precision != "bfloat16":
+            with products_in(self.precision):
+                return module.apply({"params": params}, x, *rest, **options)
+        params, x = jax.tree.map(lambda leaf: leaf.astype(jnp.bfloat16), (params, x))
         return jax.tree.map(lambda leaf: leaf.astype(float), module.apply({"params": params}, x, *rest, **options))

@@ -35,7 +35,7 @@ def new_learner(config: "CrewsConfig", params: Any) -> Learner:
 
 
 def descend(
-    config: "CrewsConfig", rate: Any, t: jax.Array, learner: Learner, gradient: Any, active: jax.Array
+    config: "CrewsConfig", rate: Any, t: jax.Array, learner: Learner, gradient: Any, active: jax.Array | bool
 ) -> Learner:
     """One step if `active`, and otherwise none: a zero gradient would not stop Adam.
 

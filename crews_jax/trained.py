@@ -31,7 +31,7 @@ _fuse = jax.jit(Networks.fuse, static_argnums=0)
 # The settings that may differ from those of training, since the weights and the samples do not depend on them.
 _AT_TEST = (
     *("test_condition", "test_drop_rate", "test_presence", "test_window", "test_draws", "relocated_pairs", "shots"),
-    *("straggler_presence", "compute_time", "link_delay", "link_spread", "trace", "precision", "layout"),
+    *("straggler_presence", "compute_time", "link_delay", "link_spread", "trace", "precision", "layout", "form"),
 )
 
 

@@ -16,10 +16,12 @@ from crews_jax.methods import METHODS
 from crews_jax.state import State, init
 from sweep_jax import Algorithm, Mean
 from sweep_jax.plan import evaluation_rounds
+from sweep_jax.precision import products_in
 
 
 def step(config: CrewsConfig, data: Views, state: State, key: jax.Array, t: jax.Array) -> tuple[State, dict[str, Any]]:
-    state, record = train_round(config, data, state, key, t)
+    with products_in(config.precision):  # of the gradients too
+        state, record = train_round(config, data, state, key, t)
     train_loss = Mean(record.nominal_loss, record.batch.receivers.any())
     return state, {"train_loss": train_loss, **(record.arrivals.metrics or {})}
 
@@ -58,10 +60,12 @@ CREWS = Algorithm(
     model=model,
     finish=add_wall_time,
     ceilings={"train_loss": 1e4},
-    # A round is hundreds of small kernels. The older emitters compile them in half the time, and they run no slower.
     cpu_options={
+        # A round is hundreds of small kernels. The older emitters compile them in half the time, and run as fast.
         "xla_cpu_use_fusion_emitters": False,
         "xla_cpu_parallel_codegen_split_count": 1,
+        "xla_cpu_copy_insertion_use_region_analysis": True,  # or each encoder's step copies the moments of all
+        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
         "xla_cpu_prefer_vector_width": 512,
     },
 )

@@ -14,11 +14,11 @@ from jax.flatten_util import ravel_pytree
 from fl_jax.batches import minibatch
 from fl_jax.config import FLConfig
 from fl_jax.data.dataset import Dataset, Samples
-from fl_jax.local import Problem
+from fl_jax.local import Problem, Trained
 from fl_jax.models import MODELS
 from fl_jax.partitions import Shares
 from sweep_jax import InputError
-from sweep_jax.layout import is_wide
+from sweep_jax.layout import form_of, is_wide
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Classifier:
 
     def logits(self, params: Any, x: jax.Array, dropout_key: jax.Array | None = None) -> jax.Array:
         """(batch, classes) from standardised samples. With a key, the module runs in training mode."""
-        if self.precision != "float32":
+        if self.precision == "bfloat16":
             params, x = jax.tree.map(lambda array: array.astype(self.precision), (params, x))
         rngs = None if dropout_key is None else {"dropout": dropout_key}
         return self.module.apply({"params": params}, x, rngs=rngs, **self._mode(rngs is not None)).astype(float)
@@ -100,12 +100,26 @@ def classification(config: FLConfig, data: Dataset, shares: Shares) -> Problem:
         steps_in_pass = -(-shares.sizes // config.batch_size)
         steps = steps_in_pass * config.local_epochs
 
-    def loss(params: Any, device: jax.Array, key: jax.Array, step: jax.Array) -> jax.Array:
+    def batch(device: jax.Array, key: jax.Array, step: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         position, weight = minibatch(shares.sizes[device], config.batch_size, steps_in_pass[device], key, step)
-        x, label = data.batch(data.train, shares.samples[starts[device] + position])
+        return *data.batch(data.train, shares.samples[starts[device] + position]), weight
+
+    def loss(params: Any, device: jax.Array, key: jax.Array, step: jax.Array) -> jax.Array:
+        x, label, weight = batch(device, key, step)
         return jnp.sum(weight * cross_entropy(model.logits(params, x, jax.random.fold_in(key, step)), label))
 
-    return Problem(shares.sizes, steps, loss, model.unravel)
+    problem = Problem(shares.sizes, steps, loss, model.unravel)
+    if (config.model, form_of(config)) != ("mlp", "lean") or config.precision == "bfloat16":
+        return problem
+
+    from fl_jax.gram_sgd import gram_sgd, steps_at_once  # it imports Flax, which is slow
+
+    def fast_sgd(rate: float, device: jax.Array, start: jax.Array, key: jax.Array, theta: jax.Array) -> Trained:
+        batches = functools.partial(batch, device, key)
+        return gram_sgd(model.unravel(start), batches, cross_entropy, rate, steps[device], at_once, theta)
+
+    at_once = steps_at_once(config.batch_size)
+    return problem._replace(fast_sgd=fast_sgd) if at_once > 1 else problem
 
 
 def accuracy(config: FLConfig, data: Dataset, samples: Samples, theta: jax.Array) -> jax.Array:

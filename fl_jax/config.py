@@ -14,6 +14,8 @@ from fl_jax.schemes import SCHEMES
 from fl_jax.sending import SENDERS
 from fl_jax.server import SERVER_OPTIMIZERS
 from sweep_jax import RunConfig, config, setting
+from sweep_jax.layout import form_setting
+from sweep_jax.precision import precision_setting
 
 MAX_ANTENNAS = 1024
 MAX_BLOCK_SLOTS = 1_000_000
@@ -53,9 +55,8 @@ class FLConfig(RunConfig):
         at_most=65_536,
         used_when=lambda run: run.model in (None, "mlp", "resnet18"),
     )
-    precision: str = setting(
-        "float32", "Of the model's compute. Weights and the channel stay float32.", choices=("float32", "bfloat16")
-    )
+    precision: str = precision_setting()
+    form: str = form_setting()
 
     clients: int | None = setting(
         None,

@@ -31,8 +31,10 @@ CHANNELS = {
 }
 
 
-def draw_interleaver(parameters: int, key: jax.Array) -> jax.Array:
+def draw_interleaver(config: FLConfig, parameters: int, key: jax.Array) -> jax.Array:
     """A permutation of the s symbols. Without one, a layer of small weights would fade the data that it multiplies."""
+    if SCHEMES[config.scheme].noiseless:  # it is never read, and sorting a ResNet's takes seconds
+        return jnp.arange(symbol_count(parameters))
     return jax.random.permutation(key, symbol_count(parameters))
 
 

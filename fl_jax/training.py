@@ -18,6 +18,7 @@ from fl_jax.scheduling import population
 from fl_jax.state import RoundRecord, State, initial_state
 from fl_jax.symbols import symbol_count
 from sweep_jax import Algorithm
+from sweep_jax.precision import products_in
 
 _SLOT_BASE = 2**24
 
@@ -36,7 +37,7 @@ def init(config: FLConfig, data: Dataset, key: jax.Array) -> Run:
     return Run(
         initial_state(config, theta, devices, downlink.devices_that_miss(config)),
         PARTITIONS[str(config.partition)](config, data, devices, partition_key),
-        downlink.draw_interleaver(len(theta), interleaver_key),
+        downlink.draw_interleaver(config, len(theta), interleaver_key),
         jnp.zeros(2, int),
     )
 
@@ -44,7 +45,8 @@ def init(config: FLConfig, data: Dataset, key: jax.Array) -> Run:
 def advance(config: FLConfig, data: Dataset, run: Run, key: jax.Array, t: jax.Array) -> tuple[Run, RoundRecord]:
     """One round, with all its diagnostics."""
     problem = classification(config, data, run.shares)
-    state, record = train_round(config, problem, downlink.wireless(config, run.interleaver), run.state, key, t)
+    with products_in(config.precision):
+        state, record = train_round(config, problem, downlink.wireless(config, run.interleaver), run.state, key, t)
     carry, low = jnp.divmod(run.slots[1] + record.slots, _SLOT_BASE)
     return run._replace(state=state, slots=jnp.stack([run.slots[0] + carry, low])), record
 
@@ -60,7 +62,10 @@ def step(config: FLConfig, data: Dataset, run: Run, key: jax.Array, t: jax.Array
 
 def evaluate(config: FLConfig, data: Dataset, run: Run, key: jax.Array) -> dict[str, jax.Array]:
     sets = {"test_accuracy": data.test, "validation_accuracy": data.validation}
-    metrics = {name: accuracy(config, data, held, run.state.theta) for name, held in sets.items() if held is not None}
+    with products_in(config.precision):
+        metrics = {
+            name: accuracy(config, data, held, run.state.theta) for name, held in sets.items() if held is not None
+        }
     return metrics | {"slots_high": run.slots[0], "slots": run.slots[1]}
 
 

@@ -1,6 +1,7 @@
 """Where chunks run, and how much memory they may take."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +29,22 @@ def default_budget() -> int:
     stats = jax.local_devices()[0].memory_stats()
     if stats and "bytes_limit" in stats:
         return int(0.9 * (stats["bytes_limit"] - stats["bytes_in_use"]))
-    free = psutil.virtual_memory().available
-    container_limit = Path("/sys/fs/cgroup/memory.max")
-    if container_limit.exists() and (limit := container_limit.read_text().strip()).isdigit():
-        free = min(free, int(limit))
-    return int(0.8 * free)
+    return int(0.8 * min([psutil.virtual_memory().available, *cgroup_limits()]))
+
+
+def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
+    """The memory limits of this process's control group and of those above it, as Slurm and containers set them."""
+    listing = root / "proc/self/cgroup"
+    for line in listing.read_text().splitlines() if listing.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name = "memory.limit_in_bytes" if controllers else "memory.max"  # versions 1 and 2
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            path = root / "sys/fs/cgroup" / controllers / folder / name
+            if path.exists() and (limit := path.read_text().strip()).isdigit():
+                yield int(limit)
 
 
 def tree_bytes(tree: Any) -> int:

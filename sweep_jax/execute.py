@@ -2,21 +2,23 @@
 
 import collections
 import dataclasses
+import functools
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
 from sweep_jax import checkpoint
-from sweep_jax.chunks import Group
-from sweep_jax.errors import InputError
+from sweep_jax.chunks import Group, Shape, halved
 from sweep_jax.folder import ResultFolder
 from sweep_jax.plan import Run, evaluation_rounds
 from sweep_jax.segment import stack_configs
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass
@@ -24,12 +26,32 @@ class Chunk:
     """Runs of one group that are evaluated at the same rounds and have come equally far."""
 
     group: Group
-    runs: Sequence[Run]
-    size: int  # of the compiled program; the last run is repeated to fill it
+    slots: Sequence[Run]  # one for each row of the compiled program; runs are repeated to fill them
+    shape: Shape
     rounds_done: int = 0
 
-    def split(self, size: int) -> list["Chunk"]:
-        return [Chunk(self.group, self.runs[at : at + size], size) for at in range(0, len(self.runs), size)]
+    @functools.cached_property
+    def rows(self) -> dict[str, int]:
+        """A row of each run, by its id."""
+        return {run.id: row for row, run in enumerate(self.slots)}
+
+    @property
+    def runs(self) -> list[Run]:
+        return [self.slots[row] for row in self.rows.values()]
+
+
+def _in_full_blocks(items: Sequence[T], size: int) -> list[list[T]]:
+    """The last block is filled with its last item."""
+    return [[items[min(at + i, len(items) - 1)] for i in range(size)] for at in range(0, len(items), size)]
+
+
+def _chunks(group: Group, runs: Sequence[Run], shape: Shape) -> list[Chunk]:
+    together = collections.defaultdict(list)
+    for run in runs:
+        together[run.config.seed if shape.per_seed > 1 else None].append(run)
+    blocks = [block for peers in together.values() for block in _in_full_blocks(peers, shape.per_seed)]
+    filled = _in_full_blocks(blocks, shape.size // shape.per_seed)
+    return [Chunk(group, [run for block in chunk for run in block], shape) for chunk in filled]
 
 
 class Training:
@@ -46,7 +68,7 @@ class Training:
         self._folder = folder
         self._places = dict(places)
         self._checkpoint_seconds = checkpoint_seconds
-        self._chunks = [chunk for group in groups for chunk in self._cut(group, group.runs, group.chunk_size)]
+        self._chunks = [chunk for group in groups for chunk in self._cut(group, group.runs, group.shape)]
         self._queue = collections.deque(self._chunks)
         self._data: dict[Any, Any] = {}
         self._lock = threading.Lock()
@@ -54,7 +76,11 @@ class Training:
 
     def rounds_done(self) -> int:
         """Summed over the runs."""
-        return sum(chunk.rounds_done * len(chunk.runs) for chunk in self._chunks)
+        return sum(chunk.rounds_done * len(chunk.rows) for chunk in self._chunks)
+
+    def stop(self) -> None:
+        """Make each worker save its chunk at the next evaluation, and end."""
+        self._stop.set()
 
     def run(self, workers: Sequence[Any], on_tick: Callable[[], None]) -> None:
         """Train every chunk. On an interrupt or an error, each worker saves its chunk at the next evaluation."""
@@ -69,12 +95,12 @@ class Training:
             finally:
                 self._stop.set()
 
-    def _cut(self, group: Group, runs: Sequence[Run], size: int) -> list[Chunk]:
+    def _cut(self, group: Group, runs: Sequence[Run], shape: Shape) -> list[Chunk]:
         in_step = collections.defaultdict(list)
         for run in runs:
             segments = self._places[run.id].segments if run.id in self._places else 0
             in_step[run.config.rounds, run.config.eval_every, segments].append(run)
-        return [chunk for peers in in_step.values() for chunk in Chunk(group, peers, size).split(size)]
+        return [chunk for peers in in_step.values() for chunk in _chunks(group, peers, shape)]
 
     def _work(self, device: Any) -> None:
         while not self._stop.is_set():
@@ -86,15 +112,11 @@ class Training:
                 with chunk.group.numerics():
                     self._train(chunk, device)
             except (jax.errors.JaxRuntimeError, MemoryError) as error:
-                if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
-                    raise
-                self._halve(chunk)
+                self._cut_again(chunk, halved(chunk.shape, error))
 
-    def _halve(self, chunk: Chunk) -> None:
-        if chunk.size == 1:
-            raise InputError("One run does not fit in memory. Choose a smaller setting, or a lower --memory_gib.")
+    def _cut_again(self, chunk: Chunk, shape: Shape) -> None:
         with self._lock:
-            halves = self._cut(chunk.group, [run for run in chunk.runs if run.id not in self.records], chunk.size // 2)
+            halves = self._cut(chunk.group, [run for run in chunk.runs if run.id not in self.records], shape)
             chunk.rounds_done = 0
             self._chunks.extend(halves)
             self._queue.extendleft(halves)
@@ -106,22 +128,21 @@ class Training:
             return self._data[group.source, device]
 
     def _train(self, chunk: Chunk, device: Any) -> None:
-        count = len(chunk.runs)
-        padded = [*chunk.runs, *[chunk.runs[-1]] * (chunk.size - count)]
-        start, advance = chunk.group.programs(chunk.size, device)
+        padded, size = chunk.slots, chunk.shape.size
+        start, advance = chunk.group.programs(chunk.shape, device)
         configs = jax.device_put(stack_configs([run.config for run in padded]), device)
         data = self._data_on(device, chunk.group)
         edges = np.append(0, evaluation_rounds(padded[0].config)).astype(np.int32)
-        curves: dict[str, np.ndarray] = collections.defaultdict(lambda: np.full((chunk.size, len(edges) - 1), np.nan))
+        curves: dict[str, np.ndarray] = collections.defaultdict(lambda: np.full((size, len(edges) - 1), np.nan))
 
         if padded[0].id in self._places:
-            structure = jax.tree.structure(chunk.group.state_shapes(chunk.size, device))
+            structure = jax.tree.structure(chunk.group.state_shapes(size, device))
             done, leaves, earlier, healthy = checkpoint.restore([self._places[run.id] for run in padded])
             states = jax.device_put(jax.tree.unflatten(structure, leaves), device, may_alias=False)
             for name, curve in earlier.items():
                 curves[name][:, :done] = curve
         else:
-            done, states, healthy = 0, start(configs, data), np.ones(chunk.size, bool)
+            done, states, healthy = 0, start(configs, data), np.ones(size, bool)
 
         saved_at = time.monotonic()
         while done < len(edges) - 1 and healthy.any():
@@ -144,17 +165,17 @@ class Training:
 
     def _save(self, chunk: Chunk, done: int, states: Any, curves: Mapping[str, np.ndarray], healthy: Any) -> None:
         if self._folder:
-            count = len(chunk.runs)
-            leaves = [np.array(leaf)[:count] for leaf in jax.tree.leaves(states)]  # a view would block the donation
-            so_far = {name: curve[:count, :done] for name, curve in curves.items()}
-            snapshot = checkpoint.Snapshot(done, leaves, so_far, healthy[:count])
+            rows = list(chunk.rows.values())
+            leaves = [np.array(leaf)[rows] for leaf in jax.tree.leaves(states)]  # a view would block the donation
+            so_far = {name: curve[rows, :done] for name, curve in curves.items()}
+            snapshot = checkpoint.Snapshot(done, leaves, so_far, healthy[rows])
             places = checkpoint.save(self._folder.in_flight, [run.id for run in chunk.runs], snapshot)
             self._places.update(places)
 
     def _finish(self, chunk: Chunk, states: Any, curves: Mapping[str, np.ndarray], healthy: np.ndarray) -> None:
         algorithm = chunk.group.algorithm
         states = jax.device_get(states) if self._folder and algorithm.model else None
-        for row, run in enumerate(chunk.runs):
+        for row, run in zip(chunk.rows.values(), chunk.runs, strict=True):
             measured: Mapping[str, Any] = {name: curve[row] for name, curve in curves.items()}
             if algorithm.finish:
                 measured = algorithm.finish(run.config, run.source.data, dict(measured))

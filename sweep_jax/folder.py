@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from sweep_jax import files
+from sweep_jax import files, identity
 from sweep_jax.errors import InputError
 from sweep_jax.plan import Run
 from sweep_jax.settings import settings_of
@@ -129,6 +129,7 @@ class ResultFolder:
         rows = [run.row() | {"invocation": len(manifest["invocations"])} for run in runs]
         manifest["runs"] += [row for row in rows if key(row) not in listed]
         manifest["data"] |= {run.source.name: run.source.fingerprint for run in runs}
+        manifest["defaults"] = manifest.get("defaults", {}) | identity.added_defaults(runs[0].config.__class__)
         manifest["invocations"].append({"flags": list(flags), "directory": str(Path.cwd()), **environment()})
         files.write_json(self._manifest, manifest, indent=1)
 

@@ -1,6 +1,7 @@
 """Several hosts under `jax.distributed`. Runs are independent, so hosts share only the folder and a few barriers."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import jax
@@ -25,3 +26,30 @@ def barrier(name: str) -> None:
         from orbax.checkpoint import multihost
 
         multihost.get_barrier_sync_fn()(key=name, timeout_ms=_WAIT_MS)
+
+
+@contextlib.contextmanager
+def stopping_together(name: str) -> Iterator[Callable[[], bool]]:
+    """Leave when every host has, and interrupt all if one is. Yields a function that tells whether one has been.
+
+    Host 0 runs the coordination service, whose end would abort the others before they had saved their chunks.
+    """
+    if jax.process_count() == 1:
+        yield lambda: False
+        return
+    from orbax.checkpoint import multihost
+
+    service, folder = multihost.get_jax_distributed_client(), f"interrupted/{name}/"
+
+    def is_interrupted() -> bool:
+        return bool(service.key_value_dir_get(folder))
+
+    try:
+        yield is_interrupted
+    except KeyboardInterrupt:
+        service.key_value_set(f"{folder}{jax.process_index()}", "yes")
+        barrier("trained")
+        raise
+    barrier("trained")
+    if is_interrupted():
+        raise KeyboardInterrupt

@@ -14,13 +14,24 @@ from sweep_jax.settings import settings_of
 
 
 def stored_values(config: Any) -> dict[str, Any]:
-    """The config as JSON values, as typed. A user's object stands as its name and a hash of its definition."""
-    return {name: _stored(getattr(config, name)) for name in settings_of(config.__class__)}
+    """The config as JSON values, as typed. A user's object stands as its name and a hash of its definition.
+
+    A setting that was added to a released config is left out while it has its default.
+    """
+    values = {name: _stored(getattr(config, name)) for name in settings_of(config.__class__)}
+    defaults = added_defaults(config.__class__)
+    return {name: value for name, value in values.items() if name not in defaults or value != defaults[name]}
+
+
+def added_defaults(config_type: type) -> dict[str, Any]:
+    """What stands for each setting that `stored_values` may leave out."""
+    return {name: _stored(field.cast(field.default)) for name, field in settings_of(config_type).items() if field.added}
 
 
 def data_settings(config: Any) -> dict[str, Any]:
     """The stored values of the settings that say which data to load."""
-    return {name: _stored(getattr(config, name)) for name, field in settings_of(config.__class__).items() if field.data}
+    settings = settings_of(config.__class__)
+    return {name: value for name, value in stored_values(config).items() if settings[name].data}
 
 
 def fingerprint(data: Any) -> str:

@@ -9,6 +9,31 @@ from typing import Any
 
 import jax
 
+from sweep_jax.settings import setting
+
+FORMS = {
+    "plain": "by XLA's own convolutions and layers",
+    "lean": "moving few bytes",
+    "product": "by the matrix products that suit a CPU",
+}
+
+
+def form_setting(**others: str) -> str:
+    """The setting `form`, for a config whose networks can be computed in the ways of `FORMS` and of `others`."""
+    ways = ", ".join(f"{how} ({name})" for name, how in (FORMS | others).items())
+    return setting(
+        "auto",
+        f"How the built-in networks are computed, which changes results by rounding only: {ways}. "
+        "auto is lean in the wide layout, and product in the serial one.",
+        choices=("auto", *FORMS, *others),
+        added=True,
+    )
+
+
+def form_of(config: Any) -> str:
+    """The config's `form`, with auto resolved by its layout."""
+    return config.form if config.form != "auto" else "lean" if is_wide(config) else "product"
+
 
 def is_wide(config: Any) -> bool:
     """Whether independent work runs under vmap, by the config's `layout` and the device."""

@@ -29,6 +29,7 @@ def preview(
     out: str | Path | None = None,
     chunk_size: int | None = None,
     memory_gib: float | None = None,
+    repeatable: bool = False,
     progress: runner.Progress = runner.no_progress,
 ) -> Preview:
     """Check and compile a sweep. The memory figures are the compiler's own."""
@@ -39,14 +40,19 @@ def preview(
         ResultFolder(out).check(algorithm.name, runs)
         pending = runner.unfinished(runs, ResultFolder(out))
     groups, workers, data_bytes, budget = runner.compile_runs(
-        algorithm, pending, chunk_size, runner.memory_budget(memory_gib), progress
+        algorithm,
+        pending,
+        distinct(runs),
+        runner.Limits(chunk_size, runner.memory_budget(memory_gib), repeatable),
+        progress,
     )
-    values = [identity.stored_values(group.runs[0].config) for group in groups]
+    defaults = identity.added_defaults(algorithm.config)
+    values = [defaults | identity.stored_values(group.runs[0].config) for group in groups]
     static = [name for name, field in settings_of(algorithm.config).items() if not field.is_leaf]
     varying = [name for name in static if len({repr(value[name]) for value in values}) > 1]
     rows = [
         {name: value[name] for name in varying}
-        | {"runs": len(group.runs), "chunk_size": group.chunk_size, "chunk_bytes": group.chunk_bytes}
+        | {"runs": len(group.runs), "chunk_size": group.shape.size, "chunk_bytes": group.chunk_bytes}
         for group, value in zip(groups, values, strict=True)
     ]
     peak = data_bytes + workers.count(workers[0]) * max((group.chunk_bytes for group in groups), default=0)

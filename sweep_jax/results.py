@@ -19,8 +19,16 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def assemble(command: str, rows: Sequence[Mapping[str, Any]], records: Mapping[str, Mapping[str, Any]]) -> "xr.Dataset":
-    """A `run` for each row that has a record. A curve is NaN at rounds where its run was not evaluated."""
+def assemble(
+    command: str,
+    rows: Sequence[Mapping[str, Any]],
+    records: Mapping[str, Mapping[str, Any]],
+    defaults: Mapping[str, Any],
+) -> "xr.Dataset":
+    """A `run` for each row that has a record. A curve is NaN at rounds where its run was not evaluated.
+
+    `defaults` holds the settings that a row leaves out.
+    """
     import xarray as xr
 
     rows = [row for row in rows if row["run_id"] in records]
@@ -39,8 +47,8 @@ def assemble(command: str, rows: Sequence[Mapping[str, Any]], records: Mapping[s
         else:
             variables[name] = ("run", _column(values))
 
-    names = list(dict.fromkeys(name for row in rows for name in row["settings"]))
-    columns = {name: [row["settings"].get(name) for row in rows] for name in names}
+    names = list(dict.fromkeys(name for row in rows for name in (*row["settings"], *defaults)))
+    columns = {name: [row["settings"].get(name, defaults.get(name)) for row in rows] for name in names}
     columns["run_id"] = [row["run_id"] for row in rows]
     columns["status"] = [record["status"] for record in finished]
     columns["ignored"] = [" ".join(row["ignored"]) for row in rows]
@@ -70,9 +78,11 @@ def load_results(*folders: str | Path) -> "xr.Dataset":
     commands = {}
     fingerprints: dict[str, str] = {}
     data_settings: dict[str, Any] = {}
+    defaults: dict[str, Any] = {}
     for folder in map(ResultFolder, folders):
         manifest = folder.manifest()
         commands[manifest["command"]] = folder.path
+        defaults |= manifest.get("defaults", {})
         records |= folder.records([row["run_id"] for row in manifest["runs"]])
         for name, fingerprint in manifest["data"].items():
             if fingerprints.setdefault(name, fingerprint) != fingerprint:
@@ -85,7 +95,7 @@ def load_results(*folders: str | Path) -> "xr.Dataset":
     if len(commands) != 1:
         found = ", ".join(f"{path} is of {command}" for command, path in commands.items())
         raise InputError(f"Results can be read from folders of one command: {found or 'none was given'}.")
-    return assemble(next(iter(commands)), list(rows.values()), records)
+    return assemble(next(iter(commands)), list(rows.values()), records, defaults)
 
 
 def write_tables(folder: ResultFolder) -> "xr.Dataset":

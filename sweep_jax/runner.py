@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 
-from sweep_jax import checkpoint, devices, hosts, results
+from sweep_jax import checkpoint, compiler, devices, hosts, identity, results
 from sweep_jax.algorithm import Algorithm
 from sweep_jax.chunks import Group
 from sweep_jax.errors import InputError
@@ -33,6 +33,12 @@ class Compiled(NamedTuple):
     budget: int
 
 
+class Limits(NamedTuple):
+    chunk_size: int | None
+    budget: int  # bytes
+    repeatable: bool
+
+
 def no_progress(phase: str, done: int, total: int) -> None:
     """The default: a library call prints nothing."""
 
@@ -48,6 +54,7 @@ def sweep(
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
     progress: Progress = no_progress,
     flags: Sequence[str] = (),
+    repeatable: bool = False,
 ) -> "xr.Dataset":
     """Train one run for each config, and return their curves over the dimensions `run` and `round`.
 
@@ -61,6 +68,7 @@ def sweep(
         checkpoint_seconds: The least time between two checkpoints of a chunk.
         progress: Called with the phase ("compiling" or "training"), the work done and the total.
         flags: The command line, for the manifest.
+        repeatable: Make a repeated or resumed sweep equal to the last bit on a GPU, at some cost in speed.
 
     Returns:
         A row for each config, with every setting, `run_id` and `status` ("ok" or "diverged") as coordinates.
@@ -74,31 +82,32 @@ def sweep(
     if out is None and jax.process_count() > 1:
         raise InputError("--out is needed on several hosts: name a folder that all of them can write.")
     runs = plan_runs(algorithm, configs, data)
-    budget = memory_budget(memory_gib)
+    limits = Limits(chunk_size, memory_budget(memory_gib), repeatable)
+    rows, defaults = [run.row() for run in runs], identity.added_defaults(algorithm.config)
     if out is None:
-        compiled = compile_runs(algorithm, distinct(runs), chunk_size, budget, progress)
+        compiled = compile_runs(algorithm, distinct(runs), distinct(runs), limits, progress)
         records = _train(compiled, None, {}, checkpoint_seconds, progress)
-        return results.assemble(algorithm.name, [run.row() for run in runs], records)
+        return results.assemble(algorithm.name, rows, records, defaults)
 
     folder = ResultFolder(out)
     folder.check(algorithm.name, runs)
-    _check_states_fit(_groups(algorithm, unfinished(runs, folder)), budget)
+    _check_states_fit(_groups(algorithm, unfinished(runs, folder), compiler.Goals()), limits.budget)
     with folder.claim(algorithm.name, runs, flags) if hosts.is_first() else contextlib.nullcontext():
         hosts.barrier("claimed")
         pending, places = unfinished(runs, folder), checkpoint.find(folder.in_flight)
         hosts.barrier("planned")
         try:
-            compiled = compile_runs(algorithm, hosts.share(pending), chunk_size, budget, progress)
-            _train(compiled, folder, places, checkpoint_seconds, progress)
+            with hosts.stopping_together(f"{folder.path.name}-{len(folder.manifest()['invocations'])}") as must_stop:
+                compiled = compile_runs(algorithm, hosts.share(pending), distinct(runs), limits, progress)
+                _train(compiled, folder, places, checkpoint_seconds, progress, must_stop)
         except KeyboardInterrupt:
             if hosts.is_first():
                 results.write_tables(folder)
             raise
-        hosts.barrier("trained")
         if hosts.is_first():
             checkpoint.discard_finished(folder.in_flight, folder.is_finished)
             _write_report(algorithm, folder)
-    return results.assemble(algorithm.name, [run.row() for run in runs], folder.records([run.id for run in runs]))
+    return results.assemble(algorithm.name, rows, folder.records([run.id for run in runs]), defaults)
 
 
 def check_chunk_size(chunk_size: int | None) -> None:
@@ -119,24 +128,34 @@ def unfinished(runs: Sequence[Run], folder: ResultFolder) -> list[Run]:
 
 
 def compile_runs(
-    algorithm: Algorithm, runs: Sequence[Run], chunk_size: int | None, budget: int, progress: Progress
+    algorithm: Algorithm, runs: Sequence[Run], whole_sweep: Sequence[Run], limits: Limits, progress: Progress
 ) -> Compiled:
-    """Compile every group before any trains, so that a setting which cannot fit is refused at the start."""
-    groups, workers = _groups(algorithm, runs), devices.workers()
+    """Compile every group before any trains, so that a setting which cannot fit is refused at the start.
+
+    A repeatable sweep shapes its chunks for `whole_sweep`, so that it goes on with the programs that it began with.
+    """
+    workers, budget = devices.workers(), limits.budget
+    goals = compiler.Goals(2 * len(whole_sweep) > len(workers) * jax.process_count(), limits.repeatable)
+    groups = _groups(algorithm, runs, goals)
     _check_states_fit(groups, budget)
     left = budget - _data_bytes(groups)
+    members = {run.id: group for group in compile_groups(whole_sweep if limits.repeatable else runs) for run in group}
+
+    def fit(group: Group) -> None:
+        group.fit(left, workers, limits.chunk_size, compilers, shaped_for=members[group.runs[0].id])
+
     progress("compiling", 0, len(groups))
     # Tracing holds the GIL and compiling does not, so one group is traced while others compile.
     with ThreadPoolExecutor(len(workers)) as compilers, ThreadPoolExecutor(len(workers)) as tracers:
-        for done, _ in enumerate(tracers.map(lambda group: group.fit(left, workers, chunk_size, compilers), groups)):
+        for done, _ in enumerate(tracers.map(fit, groups)):
             progress("compiling", done + 1, len(groups))
     if groups and len(set(workers)) == 1:  # cores share one memory, so large runs may have to take turns
         workers = workers[: max(1, left // max(1, *(group.chunk_bytes for group in groups)))]
     return Compiled(groups, workers, budget - left, budget)
 
 
-def _groups(algorithm: Algorithm, runs: Sequence[Run]) -> list[Group]:
-    return [Group(algorithm, members) for members in compile_groups(runs)]
+def _groups(algorithm: Algorithm, runs: Sequence[Run], goals: compiler.Goals) -> list[Group]:
+    return [Group(algorithm, members, goals) for members in compile_groups(runs)]
 
 
 def _data_bytes(groups: Sequence[Group]) -> int:
@@ -155,6 +174,7 @@ def _train(
     places: dict[str, checkpoint.Place],
     checkpoint_seconds: float,
     progress: Progress,
+    must_stop: Callable[[], bool] = lambda: False,
 ) -> dict[str, dict[str, Any]]:
     training = Training(compiled.groups, folder, places, checkpoint_seconds)
     total = sum(run.config.rounds for group in compiled.groups for run in group.runs)
@@ -162,6 +182,8 @@ def _train(
 
     def on_tick() -> None:
         nonlocal refresh_at
+        if must_stop():
+            training.stop()
         progress("training", training.rounds_done(), total)
         if folder and hosts.is_first() and (began := time.monotonic()) > refresh_at:
             results.write_tables(folder)

@@ -1,7 +1,8 @@
 """The two programs that the engine compiles for a chunk of runs: its start, and one segment of training."""
 
+import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -78,10 +79,31 @@ def programs(algorithm: Algorithm) -> Programs:
             healthy &= ~(means[name] > ceiling)
         return state, {**means, **algorithm.evaluate(config, data, state, evaluation_key(config))}, healthy
 
-    def start(configs: Any, data: Any) -> Any:
-        return map_over(configs, lambda config: start_run(config, data), configs)
+    def start(configs: Any, data: Any, per_seed: int = 1) -> Any:
+        return _map_runs(lambda config: start_run(config, data), per_seed, configs)
 
-    def advance(configs: Any, data: Any, states: Any, first: jax.Array, last: jax.Array) -> Any:
-        return map_over(configs, lambda run: advance_run(run[0], data, run[1], first, last), (configs, states))
+    def advance(configs: Any, data: Any, states: Any, first: jax.Array, last: jax.Array, per_seed: int = 1) -> Any:
+        return _map_runs(lambda config, state: advance_run(config, data, state, first, last), per_seed, configs, states)
 
-    return Programs(jax.jit(start), jax.jit(advance, donate_argnums=2))
+    return Programs(
+        jax.jit(start, static_argnames="per_seed"), jax.jit(advance, static_argnames="per_seed", donate_argnums=2)
+    )
+
+
+def _map_runs(function: Callable[..., Any], per_seed: int, configs: Any, *others: Any) -> Any:
+    """Apply `function` to each run. Each `per_seed` neighbours have one seed.
+
+    The vmap over those neighbours leaves the seed out. Whatever depends on the keys alone, such as a channel's noise,
+    is therefore computed once for all of them.
+    """
+    if per_seed == 1:
+        return map_over(configs, lambda run: function(*run), (configs, *others))
+
+    def of_one_seed(configs: Any, *others: Any) -> Any:
+        seed = configs.seed[0]
+        return jax.vmap(lambda config, *rest: function(dataclasses.replace(config, seed=seed), *rest))(configs, *others)
+
+    blocks = jax.tree.map(
+        lambda leaf: leaf.reshape(len(leaf) // per_seed, per_seed, *leaf.shape[1:]), (configs, *others)
+    )
+    return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), jax.vmap(of_one_seed)(*blocks))

@@ -37,6 +37,7 @@ class Setting:
     at_most: float | None = None
     below: float | None = None
     used_when: Callable[[Any], bool] | None = None
+    added: bool = False
 
     @property
     def is_leaf(self) -> bool:
@@ -122,6 +123,7 @@ def setting(
     at_most: float | None = None,
     below: float | None = None,
     used_when: Callable[[Any], bool] | None = None,
+    added: bool = False,
 ) -> Any:
     """Declare a field of a config, which is also a flag.
 
@@ -134,8 +136,10 @@ def setting(
         at_least, above, at_most, below: The range of a number, or of each number in a tuple.
         used_when: Whether a config uses it. If not, it is reset to its default, so runs that differ only in it are
             computed once.
+        added: Results were stored before this setting existed. While it has its default it stays out of a run's id, so
+            their folders go on.
     """
-    rules = {"help": help, "static": static, "data": data, "choices": choices, "used_when": used_when}
+    rules = {"help": help, "static": static, "data": data, "choices": choices, "used_when": used_when, "added": added}
     limits = {"at_least": at_least, "above": above, "at_most": at_most, "below": below}
     return dataclasses.field(default=default, metadata={"setting": rules | limits})
 

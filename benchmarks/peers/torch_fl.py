@@ -81,31 +81,58 @@ def train_under_vmap(job: Any, model: nn.Module, flat: Tensor, start: Tensor, ba
     return ends
 
 
-def run(job: Any, data: dict[str, Tensor], seed: int, snr_db: float | None = None) -> float:
-    torch.manual_seed(seed)
-    model = CLASSIFIERS[job.model]()
-    flat = flatten_in_place(model, job.channels_last)
-    theta, local = flat.clone(), flat.expand(job.clients, -1)
-    places = torch.randperm((len(theta) + 1) // 2).repeat_interleave(2)[: len(theta)]
-    shares = torch.randperm(len(data["label"])).view(job.clients, -1)
+class Run:
+    """One run's server and devices."""
+
+    def __init__(self, job: Any, samples: int, seed: int, snr_db: float | None = None) -> None:
+        torch.manual_seed(seed)
+        self.job, self.snr_db, self.model = job, snr_db, CLASSIFIERS[job.model]()
+        self.flat = flatten_in_place(self.model, job.channels_last)
+        self.theta, self.local = self.flat.clone(), self.flat.expand(job.clients, -1)
+        self.places = torch.randperm((len(self.theta) + 1) // 2).repeat_interleave(2)[: len(self.theta)]
+        self.shares = torch.randperm(samples).view(job.clients, -1)
+
+    def starts(self, t: int) -> Tensor:
+        if self.snr_db is None:
+            return self.theta.expand(self.job.clients, -1)
+        return broadcast(self.theta, self.local, self.places, self.snr_db, t)
+
+    def rows(self) -> Tensor:
+        job = self.job
+        rows = self.shares.gather(
+            1, torch.randint(self.shares.shape[1], (job.clients, job.local_steps * job.batch_size))
+        )
+        return rows.view(job.clients, job.local_steps, job.batch_size)
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return torch.cat(parts) if len(parts) > 1 else parts[0]
+
+
+def train_together(job: Any, data: dict[str, Tensor], settings: list[dict[str, Any]]) -> list[float]:
+    """The devices of all these runs train as one fleet, which under vmap fills a GPU."""
+    runs = [Run(job, len(data["label"]), **each) for each in settings]
     train = train_under_vmap if job.vmap else train_in_turn
     for t in range(job.rounds):
-        start = theta.expand(job.clients, -1) if snr_db is None else broadcast(theta, local, places, snr_db, t)
-        rows = shares.gather(1, torch.randint(shares.shape[1], (job.clients, job.local_steps * job.batch_size)))
-        rows = rows.view(job.clients, job.local_steps, job.batch_size)
-        local = train(job, model, flat, start, lambda k, rows=rows: (data["x"][rows[k]], data["label"][rows[k]]))
-        theta += local.mean(0) - start.mean(0)
+        starts, rows = _joined([run.starts(t) for run in runs]), _joined([run.rows() for run in runs])
+        ends = train(job, runs[0].model, runs[0].flat, starts, lambda k, r=rows: (data["x"][r[k]], data["label"][r[k]]))
+        for run, start, end in zip(runs, starts.split(job.clients), ends.split(job.clients), strict=True):
+            run.local = end
+            run.theta += end.mean(0) - start.mean(0)
         if (t + 1) % job.eval_every == 0 or t + 1 == job.rounds:
-            flat.copy_(theta)
-            score = accuracy(model, data["test_x"], data["test_label"])
-    return score
+            for run in runs:
+                run.flat.copy_(run.theta)
+            scores = [accuracy(run.model, data["test_x"], data["test_label"]) for run in runs]
+    return scores
 
 
 def prepare(job: Any) -> Callable[[list[dict[str, Any]]], list[float]]:
     data = load_tensors(job)
     if job.device != "cpu":  # the default device costs time in every call
         torch.set_default_device(job.device)
-    return lambda runs: [run(job, data, **settings) for settings in runs]
+    if getattr(job, "together", False):
+        return lambda runs: train_together(job, data, runs)
+    return lambda runs: [train_together(job, data, [settings])[0] for settings in runs]
 
 
 if __name__ == "__main__":

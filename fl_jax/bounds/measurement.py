@@ -35,7 +35,7 @@ def init(config: FLBoundConfig, data: Any, key: jax.Array) -> Repeats:
     first = initial_state(training_config(config), losses.start, config.clients, devices_that_miss=config.clients)
     return Repeats(
         losses,
-        downlink.draw_interleaver(len(losses.start), interleaver_key),
+        downlink.draw_interleaver(training_config(config), len(losses.start), interleaver_key),
         jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (config.repeats, *leaf.shape)), first),
         jnp.zeros(()),
         {name: jnp.zeros(config.repeats) for name in _MEASURED},

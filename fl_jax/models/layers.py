@@ -18,19 +18,12 @@ def uniform(fan_in: int) -> Callable[..., jax.Array]:
     return init
 
 
-def dense(x: jax.Array, features: int, name: str, wide: bool) -> jax.Array:
+def dense(x: jax.Array, features: int, name: str, form: str) -> jax.Array:
     """(batch, inputs) -> (batch, features), inside a compact module."""
-    init, dot = uniform(x.shape[-1]), None if wide else lambda x, kernel, *_, **__: product(x, kernel)
+    init, dot = uniform(x.shape[-1]), (lambda x, kernel, *_, **__: product(x, kernel)) if form == "product" else None
     return nn.Dense(features, kernel_init=init, bias_init=init, dot_general=dot, name=name)(x)
 
 
 def with_channels(images: jax.Array) -> jax.Array:
     """(batch, height, width, channel), from that or (batch, height, width)."""
     return images.reshape(*images.shape[:3], -1)
-
-
-def convolve(images: jax.Array, kernel: jax.Array, stride: int = 1, padding: int = 0) -> jax.Array:
-    """XLA's own convolution, which suits an accelerator. `kernel` is (height, width, in, out)."""
-    return jax.lax.conv_general_dilated(
-        images, kernel, (stride, stride), [(padding, padding)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )

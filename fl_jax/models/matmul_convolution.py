@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from sweep_jax.kernels.barriers import transposed
+from sweep_jax.kernels.barriers import product, transposed
 
 
 class Transforms(NamedTuple):
@@ -36,11 +36,11 @@ def transforms(outputs: int) -> Transforms:
 
 def _apply(matrix: np.ndarray, columns: jax.Array) -> jax.Array:
     """matrix @ columns. The gradient gets a transposed copy, as XLA's fast product takes no transposed left side."""
-    product = jax.custom_vjp(lambda x: matrix.astype(x.dtype) @ x)
-    product.defvjp(
+    applied = jax.custom_vjp(lambda x: matrix.astype(x.dtype) @ x)
+    applied.defvjp(
         lambda x: (matrix.astype(x.dtype) @ x, None), lambda _, slope: (matrix.T.astype(slope.dtype) @ slope,)
     )
-    return product(columns)
+    return applied(columns)
 
 
 def _tiles(images: jax.Array, step: int, size: int) -> jax.Array:
@@ -66,13 +66,14 @@ def _winograd(images: jax.Array, kernel: jax.Array, step: int) -> jax.Array:
 
 
 def matmul_convolve(images: jax.Array, kernel: jax.Array, stride: int, padding: int) -> jax.Array:
-    """`layers.convolve` for a 1x1 kernel with no padding, or a 3x3 one with padding 1 at stride 1 or 2."""
+    """A convolution for a 1x1 kernel with no padding, or a 3x3 one with padding 1 at stride 1 or 2."""
     batch, height, width, channels = images.shape
     if len(kernel) == 1:
-        return images[:, ::stride, ::stride] @ kernel[0, 0]
+        pixels = images[:, ::stride, ::stride]
+        return product(pixels.reshape(-1, channels), kernel[0, 0]).reshape(*pixels.shape[:3], -1)
     if stride == 1:
         # On the smallest images the kernel's transform costs most, and bfloat16 is too coarse for the larger tile.
         return _winograd(images, kernel, 4 if min(height, width) > 4 and images.dtype.itemsize > 2 else 2)
     patches = transposed(_tiles(images, 2, 3).reshape(9, -1, batch, channels), (2, 1, 0, 3))
-    outputs = patches.reshape(-1, 9 * channels) @ kernel.reshape(9 * channels, -1)
+    outputs = product(patches.reshape(-1, 9 * channels), kernel.reshape(9 * channels, -1))
     return outputs.reshape(batch, -(-height // 2), -(-width // 2), -1)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from sweep_jax.kernels.barriers import unfused_transpose
+from sweep_jax.kernels.barriers import runs, unfused, unfused_transpose
 
 
 @jax.custom_vjp
@@ -22,39 +22,45 @@ def pooled_convolution(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.
 
 def _forward(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
     _, height, width, batch = x.shape
-    source = _kernel_sources(kernel.shape)
-    shifted, patches = jnp.where(source >= 0, _take(kernel, np.maximum(source, 0)), 0), _patches(x)
-    a, b, c, d = products = (shifted @ patches).reshape(4, len(bias), -1)
-    pooled = jnp.maximum(jnp.maximum(jnp.maximum(a, b), jnp.maximum(c, d)) + bias[:, None], 0)
+    shifted, patches = _shifted(kernel), _patches(x)
+    # Written out flat: XLA for a GPU fails to compile the product of a batch of transposed views with shared patches.
+    by_feature = jax.lax.optimization_barrier(unfused_transpose(shifted, (1, 0)).ravel()).reshape(-1, len(shifted))
+    products = (by_feature @ patches).reshape(4, len(bias), -1)
+    pooled = unfused(lambda four: jnp.maximum(functools.reduce(jnp.maximum, four) + bias[:, None], 0), products)
     return pooled.reshape(-1, height // 2 - 2, width // 2 - 2, batch), (x, kernel, shifted, patches, products, pooled)
 
 
 def _backward(saved: tuple[jax.Array, ...], slope: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     x, kernel, shifted, patches, (a, b, c, d), pooled = saved
-    slope = jnp.where(pooled > 0, slope.reshape(pooled.shape), 0)
+    slope = unfused(lambda slope: jnp.where(pooled > 0, slope, 0), slope.reshape(pooled.shape))
     # Only the first of equal maxima takes the gradient. In an image's flat regions all four are equal.
     winner = jnp.where(jnp.maximum(a, b) >= jnp.maximum(c, d), jnp.where(a >= b, 0, 1), jnp.where(c >= d, 2, 3))
-    by_product = jnp.where(winner == jnp.arange(4)[:, None, None], slope, 0).reshape(len(shifted), -1)
+    by_product = jnp.where(winner == jnp.arange(4)[:, None, None], slope, 0).reshape(shifted.shape[1], -1)
 
-    by_shifted = jnp.einsum("fn,pn->fp", by_product, patches)
-    copies = np.argsort(_kernel_sources(kernel.shape), axis=None)[-4 * kernel.size :].reshape(-1, 4).T
-    by_kernel = functools.reduce(jnp.add, [_take(by_shifted, copy) for copy in copies]).reshape(kernel.shape)
-    return _sum_patches(unfused_transpose(shifted, (1, 0)) @ by_product, x.shape), by_kernel, slope.sum(1)
+    by_shifted = jnp.einsum("pn,fn->pf", patches, by_product)
+    features = kernel.shape[3]
+    places = np.argsort(_kernel_rows(kernel.shape[2]), axis=None, kind="stable")[: 4 * kernel.size // features]
+    copies = runs(by_shifted.ravel(), places.reshape(-1, 4).T.ravel() * features, features).reshape(4, *kernel.shape)
+    return _sum_patches(shifted @ by_product, x.shape), functools.reduce(jnp.add, copies), slope.sum(1)
 
 
 pooled_convolution.defvjp(_forward, _backward)
 
 
-def _take(array: jax.Array, index: np.ndarray) -> jax.Array:
-    return array.ravel().at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+def _kernel_rows(channels: int) -> np.ndarray:
+    """(36 C, 4): which of the kernel's 25 C rows stands at each place of its shifted copies, or 25 C for zeros."""
+    rows = np.arange(25 * channels).reshape(5, 5, channels)
+    margins = [((i, 1 - i), (j, 1 - j), (0, 0)) for i in (0, 1) for j in (0, 1)]
+    shifted = np.stack([np.pad(rows, margin, constant_values=rows.size) for margin in margins], axis=-1)
+    return shifted.reshape(3, 2, 3, 2, channels, 4).transpose(0, 2, 1, 3, 4, 5).reshape(-1, 4)
 
 
-def _kernel_sources(shape: tuple[int, ...]) -> np.ndarray:
-    """(4 F, 36 C): which entry of the kernel stands at each place of its shifted copies, or -1 for a zero."""
-    entries = np.arange(np.prod(shape)).reshape(shape)
-    margins = [((i, 1 - i), (j, 1 - j), (0, 0), (0, 0)) for i in (0, 1) for j in (0, 1)]
-    shifted = np.stack([np.pad(entries, margin, constant_values=-1) for margin in margins])
-    return shifted.reshape(4, 3, 2, 3, 2, *shape[2:]).transpose(0, 6, 1, 3, 2, 4, 5).reshape(4 * shape[3], -1)
+def _shifted(kernel: jax.Array) -> jax.Array:
+    """(36 C, 4 F): the kernel at each of the four places of a pooling window."""
+    channels, features = kernel.shape[2:]
+    then_zeros = unfused(lambda flat: jnp.pad(flat, (0, features)), kernel.ravel())
+    starts = _kernel_rows(channels).ravel() * features
+    return unfused(lambda flat: runs(flat, starts, features), then_zeros).reshape(36 * channels, -1)
 
 
 def _patches(x: jax.Array) -> jax.Array:
@@ -62,9 +68,9 @@ def _patches(x: jax.Array) -> jax.Array:
     channels, height, width, batch = x.shape
     rows, run = height // 2 - 2, (width // 2 - 2) * batch
     x = unfused_transpose(x.reshape(channels, height // 2, 2, width // 2, 2, batch), (2, 4, 0, 1, 3, 5))
-    x = x.reshape(4 * channels, height // 2, -1)
-    x = jnp.stack([x[:, :, j * batch : j * batch + run] for j in range(3)]).reshape(12 * channels, -1)
-    return jnp.stack([x[:, i * run : (i + rows) * run] for i in range(3)]).reshape(36 * channels, -1)
+    i, j, channel, row = np.indices((3, 3, 4 * channels, rows))
+    starts = ((channel * (height // 2) + row + i) * (width // 2) + j) * batch
+    return unfused(lambda x: runs(x.ravel(), starts.ravel(), run), x).reshape(36 * channels, -1)
 
 
 def _sum_patches(patches: jax.Array, shape: tuple[int, ...]) -> jax.Array:

@@ -41,7 +41,9 @@ def _options() -> dict[str, Any] | None:
         if FLAGS.cluster == "slurm" and "SLURM_STEP_NODELIST" not in os.environ:
             raise InputError("--cluster=slurm: this is not a step of a Slurm job. Start the command with srun.")
         # JAX tells the kinds of TPU pod apart by itself.
-        return {"slurm": {"cluster_detection_method": "slurm"}, "tpu": {}}.get(FLAGS.cluster)
+        return {"slurm": {"cluster_detection_method": "slurm", "local_device_ids": _own_gpus()}, "tpu": {}}.get(
+            FLAGS.cluster
+        )
     if None in by_hand or FLAGS.cluster:
         raise InputError("Give either --cluster, or all of --coordinator, --hosts and --host_id.")
     address = re.fullmatch(r".+:(\d+)", FLAGS.coordinator)
@@ -56,3 +58,12 @@ def _options() -> dict[str, Any] | None:
         "process_id": FLAGS.host_id,
         "cluster_detection_method": "deactivate",
     }
+
+
+def _own_gpus() -> list[int] | None:
+    """The GPUs of a task that Slurm shows only its own. JAX would ask for the one numbered as the task's local rank."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES") or os.environ.get("ROCR_VISIBLE_DEVICES")
+    if not visible or "JAX_LOCAL_DEVICE_IDS" in os.environ:
+        return None
+    count = len(visible.split(","))
+    return list(range(count)) if count == 1 or "SLURM_GPUS_PER_TASK" in os.environ else None

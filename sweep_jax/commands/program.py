@@ -16,6 +16,7 @@ import jax
 from absl import app, flags, logging
 
 from sweep_jax.commands import flagfile
+from sweep_jax.commands.cache import use_compilation_cache
 from sweep_jax.errors import InputError
 
 _LIBRARY_FLAGS = ("absl", "chex", "flax", "jax", "orbax", "etils")
@@ -42,7 +43,7 @@ def run_program(main: Callable[..., object], doc: str | None, takes_arguments: b
         logging.set_verbosity(logging.WARNING)  # absl would show every library's notes
         signal.signal(signal.SIGINT, _interrupt)
         signal.signal(signal.SIGTERM, _interrupt)
-        _use_compilation_cache()
+        use_compilation_cache()
         try:
             if takes_arguments:
                 main(argv[1:])
@@ -78,16 +79,6 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     os.write(2, b"\nStopping. Interrupt again to stop at once.\n")
     raise KeyboardInterrupt
-
-
-def _use_compilation_cache() -> None:
-    """Keep compiled programs between commands, unless the user has set JAX's own variables for it."""
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        import platformdirs
-
-        jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("wireless-jax") / "xla"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
-        jax.config.update("jax_compilation_cache_max_size", 2**30)
 
 
 def _usage(doc: str) -> str:

@@ -68,7 +68,7 @@ def sweep_command(
             print(f"note: --{name} has no effect with the other settings of this sweep.", file=sys.stderr)
         if FLAGS.dry_run:
             with terminal.progress_bar() as progress:
-                sizes = {"chunk_size": FLAGS.chunk_size, "memory_gib": FLAGS.memory_gib}
+                sizes = {"chunk_size": FLAGS.chunk_size, "memory_gib": FLAGS.memory_gib, "repeatable": FLAGS.repeatable}
                 plan = preview(algorithm, configs, out=out, progress=progress, **sizes)
             _print_preview(plan)
             return
@@ -95,6 +95,7 @@ def _run(algorithm: Algorithm, configs: Sequence[Any], out: Path) -> "xr.Dataset
             checkpoint_seconds=FLAGS.checkpoint_seconds,
             progress=progress,
             flags=flagfile.expand(sys.argv[1:]),
+            repeatable=FLAGS.repeatable,
         )
 
 
@@ -117,4 +118,5 @@ def _define_flags() -> None:
     flags.DEFINE_integer("chunk_size", None, "The most runs in one compiled call; by default chosen for the device.")
     flags.DEFINE_float("memory_gib", None, "Memory for data and runs, in GiB; by default most of what is free.")
     flags.DEFINE_float("checkpoint_seconds", runner.CHECKPOINT_SECONDS, "The least time between checkpoints.")
+    flags.DEFINE_bool("repeatable", False, "On a GPU, repeat and resume runs to the last bit, at some cost in speed.")
     flags.DEFINE_bool("dry_run", False, "Print the runs, compile groups and expected memory, without training.")

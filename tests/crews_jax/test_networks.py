@@ -8,6 +8,7 @@ from scipy.special import softmax
 from crews_jax import CrewsConfig, subsets
 from crews_jax.baselines import efficientfi, fewsense, plugvfl
 from crews_jax.baselines.concatenation import in_arrival_order
+from crews_jax.encoders import ConvEncoder
 from crews_jax.methods import METHODS
 from crews_jax.networks import Networks, cross_entropy
 from tests.crews_jax import tiny
@@ -137,3 +138,22 @@ def test_plugvfl_drops_at_its_rate_and_never_everyone():
     kept = np.array(jax.jit(jax.vmap(lambda key: plugvfl.drop_receivers(config, arrived, key)))(keys))
     assert kept.any(axis=1).all()
     np.testing.assert_allclose(kept.mean(axis=0), [0.7 + 0.3**2, 0.7 + 0.3**2, 0], atol=0.015)
+
+
+@pytest.mark.parametrize("form", ["plain", "lean", "product", "fused"])
+@pytest.mark.parametrize("view", [(16, 21), (5, 4)], ids=str)
+def test_each_form_of_the_encoder_equals_eq_2_alone_and_for_many_receivers(form, view):
+    encoder, x = ConvEncoder(form=form), np.random.default_rng(0).normal(size=(2, 16, *view)).astype(np.float32)
+    one = jax.eval_shape(encoder.init, jax.random.key(0), x[0])["params"]
+    params = tiny.random_like(jax.tree.map(lambda leaf: leaf.update(shape=(2, *leaf.shape)), one))
+
+    def derivatives(encode):
+        def of_one(params, x):
+            z, backward = jax.vjp(lambda params: encode(params, x), params)
+            return z, backward(jax.numpy.sin(z))
+
+        return jax.jit(jax.vmap(of_one))(params, x), jax.jit(of_one)(*jax.tree.map(lambda rows: rows[0], (params, x)))
+
+    ours, plain = derivatives(lambda params, x: encoder.apply({"params": params}, x)), derivatives(tiny.encode)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4 * abs(b).max()), ours, plain)
+    assert ("pallas_call" in str(jax.make_jaxpr(encoder.init)(jax.random.key(0), x[0]))) == (form == "fused")

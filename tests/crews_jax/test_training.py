@@ -128,3 +128,12 @@ def test_the_examples_in_the_docs_run(run_examples):
     assert names["names"].tolist() == ["push", "sweep", "push", "sweep"]
     assert names["lossy"]["empty_rate"] == pytest.approx(0.7**3)
     np.testing.assert_allclose(names["exported"], names["logits"], atol=1e-4)
+
+
+@pytest.mark.parametrize("form", ["plain", "product"])
+def test_highest_precision_reaches_every_product_of_a_round(form):
+    config = dataclasses.replace(BASE, precision="highest", layout="wide", form=form, learning_rate=0.01)
+    state = jax.eval_shape(CREWS.init, config, DATA, key := jax.random.key(0))
+    text = jax.jit(CREWS.step).lower(config, DATA, state, key, 0).as_text()
+    products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", text)
+    assert len(products) > 10 and all("HIGHEST" in product for product in products)

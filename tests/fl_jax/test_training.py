@@ -1,6 +1,7 @@
 """fl_jax through the sweep engine."""
 
 import dataclasses
+import re
 import subprocess
 import sys
 
@@ -77,6 +78,39 @@ def test_the_wide_layout_equals_the_serial_one():
         np.testing.assert_allclose(results[name][0], results[name][1], rtol=1e-5)
 
 
+def test_the_mlps_gram_form_equals_plain_sgd_when_devices_take_unequal_steps():
+    """The shares give 2, 4 and 14 steps, so blocks of five are left part full."""
+    client = np.repeat([0, 1, 2], [6, 16, 98])
+    data = make_dataset(_generator.normal(size=(120, 6)), LABEL, client=client, test=np.arange(120) >= 75)
+    records = []
+    for changes in ({"layout": "wide", "form": "lean"}, {"layout": "serial", "form": "plain"}):
+        config, _ = prepared(data, clients=3, local_epochs=2, batch_size=8, **changes)
+        run = FL.init(config, data, jax.random.key(0))
+        records.append(jax.jit(training.advance)(config, data, run, jax.random.key(1), 0))
+    jax.tree.map(lambda lean, plain: np.testing.assert_allclose(lean, plain, rtol=1e-4, atol=1e-6), *records)
+
+
+def lowered_for_accelerators(size, per_seed=1, **settings):
+    configs = segment.stack_configs([prepared(IMAGES, layout="wide", **settings)[0]] * size)
+    start, advance = segment.programs(FL)
+    arguments = (configs, IMAGES, start.eval_shape(configs, IMAGES), 0, 3)
+    return jax.export.export(advance, platforms=("cuda", "tpu"))(*arguments, per_seed=per_seed).mlir_module()
+
+
+def test_the_runs_of_a_seed_draw_their_noise_once():
+    """Threefry's rotations show the shape of a draw: 6 devices by 274 symbols, for each run or for each seed."""
+    rotated = r"shift_left .*tensor<([\dx]+)x6x274xui32>"
+    assert set(re.findall(rotated, lowered_for_accelerators(15))) == {"15"}
+    assert set(re.findall(rotated, lowered_for_accelerators(15, per_seed=5))) == {"3"}
+
+
+@pytest.mark.parametrize("settings", [{"model": "cnn"}, {"model": "cnn", "form": "product"}, {"model": "mlp"}], ids=str)
+def test_highest_precision_reaches_every_product(settings):
+    text = lowered_for_accelerators(2, precision="highest", **settings)
+    products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", text)
+    assert len(products) > 5 and all("HIGHEST" in product for product in products)
+
+
 @pytest.mark.parametrize(
     "settings",
     [
@@ -85,10 +119,7 @@ def test_the_wide_layout_equals_the_serial_one():
     ],
 )
 def test_a_chunk_of_runs_lowers_for_gpus_and_tpus(settings):
-    configs = segment.stack_configs([prepared(IMAGES, layout="wide", **settings)[0]] * 2)
-    start, advance = segment.programs(FL)
-    arguments = (configs, IMAGES, start.eval_shape(configs, IMAGES), 0, 3)
-    text = jax.export.export(advance, platforms=("cuda", "tpu"))(*arguments).mlir_module()
+    text = lowered_for_accelerators(2, **settings)
     assert "stablehlo.convolution" in text and ("bf16" in text) == ("precision" in settings)
 
 

@@ -114,13 +114,45 @@ def test_a_sweep_survives_signals_a_full_disk_and_new_devices(start, run_toy, to
     xr.testing.assert_allclose(load_results(out), uninterrupted)
 
 
-def test_two_hosts_give_one_folder_after_one_is_killed(start, tmp_path, uninterrupted):
+@pytest.fixture
+def job(start):
     def job(*flags):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             coordinator = f"--coordinator=127.0.0.1:{probe.getsockname()[1]}"
         return [start(coordinator, "--hosts=2", f"--host_id={host}", *flags) for host in range(2)]
 
+    return job
+
+
+@pytest.mark.parametrize("signalled", [(0, 1), (1,)], ids=["all", "one"])
+def test_sigterm_checkpoints_every_host(job, tmp_path, signalled):
+    hosts = job("--rounds=10000000", "--eval_every=100000", "--seed=0,1")
+    for host in hosts:
+        while "training" not in host.stderr.readline():
+            assert host.poll() is None
+    time.sleep(0.5)  # until the workers have taken their chunks
+    for index in signalled:
+        hosts[index].send_signal(signal.SIGTERM)
+    errors = [host.communicate()[1] for host in hosts]
+    assert [host.returncode for host in hosts] == [130, 130], errors
+    assert len(in_flight(tmp_path / "out")) == 2
+
+
+def test_a_torn_entry_of_the_compilation_cache_is_replaced(run_toy, tmp_path):
+    variables = {
+        "JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    run_toy("--dry_run", env=os.environ | variables)
+    (entry,) = (tmp_path / "cache").glob("jit_advance-*")
+    entry.write_bytes(entry.read_bytes()[:100])
+    done = run_toy("--dry_run", env=os.environ | variables)
+    assert (done.returncode, "Warning" in done.stderr) == (0, False)
+    assert entry.stat().st_size > 1000
+
+
+def test_two_hosts_give_one_folder_after_one_is_killed(job, tmp_path, uninterrupted):
     first, second = job("--checkpoint_seconds=0")
     wait_for_a_checkpoint(second, tmp_path / "out", uninterrupted["run_id"][1::2])
     connections = [c for host in (first, second) for c in psutil.Process(host.pid).net_connections()]

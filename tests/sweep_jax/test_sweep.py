@@ -148,17 +148,20 @@ def test_a_run_past_the_budget_is_refused_before_the_folder_is_made(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_running_out_of_memory_halves_the_chunk(monkeypatch):
+@pytest.mark.parametrize("while_compiling", [False, True])
+def test_running_out_of_memory_halves_the_chunk(monkeypatch, while_compiling):
     expected = sweep(TOY, FIVE)
     programs, room, tried = Group.programs, [2], set()
 
     def exhausted(*_):
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
 
-    def small_device(group, size, device, pool=None):
-        tried.add(size)
-        real = programs(group, size, device, pool)
-        return real._replace(advance=exhausted) if size > room[0] and pool is None else real
+    def small_device(group, shape, device, pool=None):
+        tried.add(shape.size)
+        real = programs(group, shape, device, pool)
+        if shape.size > room[0] and while_compiling:
+            raise jax.errors.JaxRuntimeError("INTERNAL: Autotuning failed: Out of memory while trying to allocate")
+        return real._replace(advance=exhausted) if shape.size > room[0] and pool is None else real
 
     monkeypatch.setattr(Group, "programs", small_device)
     xr.testing.assert_allclose(sweep(TOY, FIVE, chunk_size=5), expected)
