@@ -28,9 +28,28 @@ def _forward(x: jax.Array, kernel: jax.Array, stride: int, padding: int) -> tupl
     return channelwise(lambda x, kernel: convolve(x, kernel, stride, padding))(x, kernel), (x, kernel)
 
 
+def kernel_gradient(x: jax.Array, kernel: jax.Array, slope: jax.Array, stride: int, padding: int) -> jax.Array:
+    """Of all groups at once."""
+    return jax.vjp(lambda kernel: convolve(x, kernel, stride, padding), kernel)[1](slope)[0]
+
+
+def kernel_gradient_by_group(x: jax.Array, kernel: jax.Array, slope: jax.Array, stride: int, padding: int) -> jax.Array:
+    """The same for a CPU, where XLA would multiply every group by every other."""
+    groups = x.shape[-1] // kernel.shape[-2]
+    apart = [array.reshape(*array.shape[:-1], groups, -1) for array in (x, kernel, slope)]
+    of_one = functools.partial(kernel_gradient, stride=stride, padding=padding)
+    return jax.vmap(of_one, -2, -2)(*apart).reshape(kernel.shape)
+
+
 def _backward(stride: int, padding: int, saved: tuple[jax.Array, ...], slope: jax.Array) -> tuple[jax.Array, ...]:
-    plain = functools.partial(convolve, stride=stride, padding=padding)
-    return channelwise(lambda x, kernel, slope: jax.vjp(plain, x, kernel)[1](slope))(*saved, slope)
+    def gradients(x: jax.Array, kernel: jax.Array, slope: jax.Array) -> tuple[jax.Array, jax.Array]:
+        by_kernel = jax.lax.platform_dependent(
+            cpu=lambda: kernel_gradient_by_group(x, kernel, slope, stride, padding),
+            default=lambda: kernel_gradient(x, kernel, slope, stride, padding),
+        )
+        return jax.vjp(lambda x: convolve(x, kernel, stride, padding), x)[1](slope)[0], by_kernel
+
+    return channelwise(gradients)(*saved, slope)
 
 
 grouped_convolve = jax.custom_vjp(convolve, nondiff_argnums=(2, 3))

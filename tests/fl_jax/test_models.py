@@ -13,7 +13,7 @@ from fl_jax.models.lean_norm import LeanGroupNorm
 from fl_jax.models.matmul_convolution import matmul_convolve
 from fl_jax.models.mlp import MLP
 from fl_jax.models.resnet import ResNet18
-from sweep_jax.kernels.grouped_convolution import convolve, grouped_convolve
+from sweep_jax.kernels.grouped_convolution import convolve, grouped_convolve, kernel_gradient, kernel_gradient_by_group
 
 GENERATOR = np.random.default_rng(0)
 
@@ -71,6 +71,11 @@ def test_each_convolution_equals_xlas(fast, size, stride, shape):
 
     x, kernel = normal(3, 2, *shape, 3), normal(2, 3, size, size, 3, 5)
     assert_close(*(for_runs_and_clients(functools.partial(derivatives, f))(kernel, x) for f in (fast, convolve)))
+
+
+def test_an_accelerators_kernel_gradient_equals_the_one_that_a_cpu_takes():
+    arguments = normal(2, 7, 8, 3 * 2), normal(3, 3, 2, 3 * 5), normal(2, 4, 4, 3 * 5), 2, 1
+    assert_close(kernel_gradient(*arguments), kernel_gradient_by_group(*arguments))
 
 
 @pytest.mark.parametrize("fast", [MatmulGroupNorm, LeanGroupNorm])
