@@ -16,10 +16,11 @@ import pandas as pd
 from absl import flags
 
 from benchmarks.jobs import ours
-from sweep_jax import checkpoint, load_results
+from sweep_jax import load_results
 from sweep_jax.commands import terminal
 from sweep_jax.commands.program import run_program
-from sweep_jax.folder import ResultFolder
+from sweep_jax.store import checkpoint
+from sweep_jax.store.folder import ResultFolder
 
 FLAGS = flags.FLAGS
 flags.DEFINE_integer("kills", 20, "Interruptions of each sweep.", lower_bound=1)

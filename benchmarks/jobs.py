@@ -17,7 +17,7 @@ import fl_jax
 from crews_jax.data.loading import load as load_views
 from fl_jax.data.sources import load_dataset
 from sweep_jax.commands.flags import axes_as_flags
-from sweep_jax.datafile import read_arrays
+from sweep_jax.store.datafile import read_arrays
 
 # Multiply-adds of each layer for one sample.
 LAYERS = {

@@ -23,9 +23,9 @@ import scipy.signal
 import threadpoolctl
 from absl import flags
 
-from crews_jax.captures.job import make_samples
+from crews_jax.captures.prepare.job import make_samples
 from crews_jax.captures.recipe import Recipe
-from crews_jax.captures.widar_tree import read_widar_tree
+from crews_jax.captures.widar.tree import read_widar_tree
 from sweep_jax import InputError
 from sweep_jax.commands.program import run_program
 from sweep_jax.commands.terminal import print_table

@@ -14,7 +14,7 @@ from absl import flags
 from benchmarks import measure
 from benchmarks.jobs import ours
 from sweep_jax.commands.program import run_program
-from sweep_jax.publication import markdown_table
+from sweep_jax.reports.publication import markdown_table
 
 FLAGS = flags.FLAGS
 flags.DEFINE_multi_enum("part", ["growth", "budget"], ["growth", "budget"], "Which tables to measure.")

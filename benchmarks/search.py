@@ -14,9 +14,9 @@ from crews_jax import CREWS, CrewsConfig
 from fl_jax import FL, FLConfig
 from sweep_jax import Algorithm, grid, sweep
 from sweep_jax.commands.program import run_program
-from sweep_jax.publication import markdown_table
-from sweep_jax.search import OBJECTIVE, Range, search
-from sweep_jax.summary import final_table
+from sweep_jax.reports.publication import markdown_table
+from sweep_jax.reports.summary import final_table
+from sweep_jax.search.trials import OBJECTIVE, Range, search
 
 FLAGS = flags.FLAGS
 flags.DEFINE_integer("searches", 5, "Searches, each with another seed.", lower_bound=1)

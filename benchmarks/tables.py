@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from sweep_jax import files
-from sweep_jax.plots import new_figure
-from sweep_jax.publication import markdown_table
+from sweep_jax.reports.plots import new_figure
+from sweep_jax.reports.publication import markdown_table
+from sweep_jax.store import files
 
 
 def write(timings: pd.DataFrame, matmul_peak: float, out: Path) -> pd.DataFrame:

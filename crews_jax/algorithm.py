@@ -4,16 +4,16 @@ from typing import Any
 
 import jax
 
-from crews_jax import replay
-from crews_jax.alignment import align
-from crews_jax.availability import condition_of
-from crews_jax.batches import draw_batch
 from crews_jax.config import CrewsConfig
 from crews_jax.data.views import Views
-from crews_jax.edge import Edge
+from crews_jax.learning import replay
+from crews_jax.learning.alignment import align
+from crews_jax.learning.batches import draw_batch
+from crews_jax.learning.edge import Edge
+from crews_jax.learning.objectives import optional_loss
+from crews_jax.learning.optimizers import descend
 from crews_jax.methods import METHODS, networks_of
-from crews_jax.objectives import optional_loss
-from crews_jax.optimizers import descend
+from crews_jax.network.availability import condition_of
 from crews_jax.state import Round, State
 
 

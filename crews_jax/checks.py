@@ -7,11 +7,11 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from crews_jax import availability, latency
 from crews_jax.config import CrewsConfig
 from crews_jax.data.views import Views
 from crews_jax.methods import networks_of
-from crews_jax.networks import Networks
+from crews_jax.models.architecture import Networks
+from crews_jax.network import availability, latency
 from sweep_jax import InputError
 
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import flax.linen as nn
 
-from crews_jax.availability import CONDITIONS
-from crews_jax.baselines.plugvfl import drop_receivers
-from crews_jax.encoders import ENCODERS
+from crews_jax.learning.optimizers import OPTIMIZERS, SCHEDULES
 from crews_jax.methods import AGGREGATORS, METHODS, backbone
-from crews_jax.networks import LOSSES
-from crews_jax.optimizers import OPTIMIZERS, SCHEDULES
+from crews_jax.models.architecture import LOSSES
+from crews_jax.models.baselines.plugvfl import drop_receivers
+from crews_jax.models.encoders import ENCODERS
+from crews_jax.network.availability import CONDITIONS
 from sweep_jax import RunConfig, config, setting
 from sweep_jax.layout import form_setting
 from sweep_jax.precision import precision_setting

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import flax.linen as nn
 import jax
 
-from crews_jax.aggregator import SetAggregator
-from crews_jax.baselines import efficientfi, fewsense, onefi, plugvfl
 from crews_jax.data.views import Views
-from crews_jax.encoders import ENCODERS
-from crews_jax.networks import LOSSES, Networks
-from crews_jax.objectives import fused_loss, separate_loss
-from crews_jax.options.identity import ReceiverEmbedding
+from crews_jax.learning.objectives import fused_loss, separate_loss
+from crews_jax.models.aggregator import SetAggregator
+from crews_jax.models.architecture import LOSSES, Networks
+from crews_jax.models.baselines import efficientfi, fewsense, onefi, plugvfl
+from crews_jax.models.embedding import ReceiverEmbedding
+from crews_jax.models.encoders import ENCODERS
 from sweep_jax.layout import form_of
 
 if TYPE_CHECKING:

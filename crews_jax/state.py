@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from crews_jax.availability import Arrivals
-from crews_jax.batches import Batch
 from crews_jax.config import CrewsConfig
 from crews_jax.data.views import Views
+from crews_jax.learning.batches import Batch
+from crews_jax.learning.optimizers import Learner, new_learner
+from crews_jax.learning.replay import Cache, Participation, Replay
 from crews_jax.methods import METHODS, networks_of
-from crews_jax.optimizers import Learner, new_learner
-from crews_jax.replay import Cache, Participation, Replay
+from crews_jax.network.availability import Arrivals
 
 
 class State(NamedTuple):

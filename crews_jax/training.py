@@ -11,11 +11,11 @@ from crews_jax.checks import check
 from crews_jax.config import CrewsConfig
 from crews_jax.data.loading import load
 from crews_jax.data.views import Views
-from crews_jax.evaluation import accuracies
+from crews_jax.inference.evaluation import accuracies
 from crews_jax.methods import METHODS
 from crews_jax.state import State, init
 from sweep_jax import Algorithm, Mean
-from sweep_jax.plan import evaluation_rounds
+from sweep_jax.engine.plan import evaluation_rounds
 from sweep_jax.precision import products_in
 
 

@@ -7,7 +7,7 @@ round.
 from fl_jax.broadcast import Reception
 from fl_jax.config import FLConfig
 from fl_jax.data.dataset import make_dataset
-from fl_jax.link import LinkConfig, measure_links
+from fl_jax.link.measure import LinkConfig, measure_links
 from fl_jax.training import FL
 
 __all__ = ["FL", "FLConfig", "LinkConfig", "Reception", "make_dataset", "measure_links"]

@@ -4,13 +4,13 @@ from typing import Any
 
 import jax
 
-from fl_jax import fleet
 from fl_jax.broadcast import Downlink
 from fl_jax.config import FLConfig
-from fl_jax.filling import fill_rule
+from fl_jax.learning import fleet
+from fl_jax.learning.filling import fill_rule
+from fl_jax.learning.sending import SENDERS
+from fl_jax.learning.server import server_step
 from fl_jax.local import Problem, local_sgd
-from fl_jax.sending import SENDERS
-from fl_jax.server import server_step
 from fl_jax.state import DeviceRecord, RoundRecord, State
 
 

@@ -6,16 +6,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from fl_jax import scheduling
 from fl_jax.broadcast import Reception
 from fl_jax.classifier import classifier
 from fl_jax.config import MAX_BLOCK_SLOTS, FLConfig
 from fl_jax.data.dataset import Dataset
-from fl_jax.downlink import CHANNELS
-from fl_jax.power import check_link
-from fl_jax.schemes import SCHEMES
-from fl_jax.server import SERVER_OPTIMIZERS
-from fl_jax.symbols import symbol_count
+from fl_jax.downlink.wireless import CHANNELS
+from fl_jax.learning.server import SERVER_OPTIMIZERS
+from fl_jax.phy import scheduling
+from fl_jax.phy.power import check_link
+from fl_jax.phy.schemes import SCHEMES
+from fl_jax.phy.symbols import symbol_count
 from sweep_jax import InputError
 
 DEFAULT_CLIENTS = 50

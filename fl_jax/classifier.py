@@ -11,12 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from fl_jax.batches import minibatch
 from fl_jax.config import FLConfig
 from fl_jax.data.dataset import Dataset, Samples
+from fl_jax.learning.batches import minibatch
+from fl_jax.learning.partitions import Shares
 from fl_jax.local import Problem, Trained
 from fl_jax.models import MODELS
-from fl_jax.partitions import Shares
 from sweep_jax import InputError
 from sweep_jax.layout import form_of, is_wide
 
@@ -112,7 +112,7 @@ def classification(config: FLConfig, data: Dataset, shares: Shares) -> Problem:
     if (config.model, form_of(config)) != ("mlp", "lean") or config.precision == "bfloat16":
         return problem
 
-    from fl_jax.gram_sgd import gram_sgd, steps_at_once  # it imports Flax, which is slow
+    from fl_jax.models.gram_sgd import gram_sgd, steps_at_once  # it imports Flax, which is slow
 
     def fast_sgd(rate: float, device: jax.Array, start: jax.Array, key: jax.Array, theta: jax.Array) -> Trained:
         batches = functools.partial(batch, device, key)

@@ -3,16 +3,16 @@
 from collections.abc import Hashable
 from typing import Any
 
-from fl_jax.downlink import CHANNELS
-from fl_jax.filling import FILLS, Fill
-from fl_jax.frame import MASKS
+from fl_jax.downlink.wireless import CHANNELS
+from fl_jax.learning.filling import FILLS, Fill
+from fl_jax.learning.partitions import PARTITIONS
+from fl_jax.learning.sending import SENDERS
+from fl_jax.learning.server import SERVER_OPTIMIZERS
 from fl_jax.models import MODELS
-from fl_jax.partitions import PARTITIONS
-from fl_jax.power import ALLOCATIONS, PILOT_GAINS
-from fl_jax.scheduling import SCHEDULERS
-from fl_jax.schemes import SCHEMES
-from fl_jax.sending import SENDERS
-from fl_jax.server import SERVER_OPTIMIZERS
+from fl_jax.phy.frame import MASKS
+from fl_jax.phy.power import ALLOCATIONS, PILOT_GAINS
+from fl_jax.phy.scheduling import SCHEDULERS
+from fl_jax.phy.schemes import SCHEMES
 from sweep_jax import RunConfig, config, setting
 from sweep_jax.layout import form_setting
 from sweep_jax.precision import precision_setting

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import xarray as xr
 
-from sweep_jax.page import Section, write_page
-from sweep_jax.report import curves_figure, standard_sections
+from sweep_jax.reports.page import Section, write_page
+from sweep_jax.reports.standard import curves_figure, standard_sections
 
 
 def write_report(results: xr.Dataset, folder: Path) -> None:

@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from fl_jax import server
 from fl_jax.broadcast import Reception
 from fl_jax.config import FLConfig
-from fl_jax.filling import devices_that_remember
-from fl_jax.fleet import Memory, initial_memory
-from fl_jax.sending import SENDERS
+from fl_jax.learning import server
+from fl_jax.learning.filling import devices_that_remember
+from fl_jax.learning.fleet import Memory, initial_memory
+from fl_jax.learning.sending import SENDERS
 
 
 class State(NamedTuple):

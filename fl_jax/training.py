@@ -7,16 +7,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fl_jax import checks, downlink
+from fl_jax import checks
 from fl_jax.algorithm import train_round
 from fl_jax.classifier import accuracy, classification, classifier
 from fl_jax.config import FLConfig
 from fl_jax.data.dataset import Dataset
 from fl_jax.data.sources import load_dataset
-from fl_jax.partitions import PARTITIONS, Shares
-from fl_jax.scheduling import population
+from fl_jax.downlink import wireless
+from fl_jax.learning.partitions import PARTITIONS, Shares
+from fl_jax.phy.scheduling import population
+from fl_jax.phy.symbols import symbol_count
 from fl_jax.state import RoundRecord, State, initial_state
-from fl_jax.symbols import symbol_count
 from sweep_jax import Algorithm
 from sweep_jax.precision import products_in
 
@@ -35,9 +36,9 @@ def init(config: FLConfig, data: Dataset, key: jax.Array) -> Run:
     devices = population(config).devices
     theta = classifier(config, data).init(model_key)
     return Run(
-        initial_state(config, theta, devices, downlink.devices_that_miss(config)),
+        initial_state(config, theta, devices, wireless.devices_that_miss(config)),
         PARTITIONS[str(config.partition)](config, data, devices, partition_key),
-        downlink.draw_interleaver(config, len(theta), interleaver_key),
+        wireless.draw_interleaver(config, len(theta), interleaver_key),
         jnp.zeros(2, int),
     )
 
@@ -46,7 +47,7 @@ def advance(config: FLConfig, data: Dataset, run: Run, key: jax.Array, t: jax.Ar
     """One round, with all its diagnostics."""
     problem = classification(config, data, run.shares)
     with products_in(config.precision):
-        state, record = train_round(config, problem, downlink.wireless(config, run.interleaver), run.state, key, t)
+        state, record = train_round(config, problem, wireless.wireless(config, run.interleaver), run.state, key, t)
     carry, low = jnp.divmod(run.slots[1] + record.slots, _SLOT_BASE)
     return run._replace(state=state, slots=jnp.stack([run.slots[0] + carry, low])), record
 

@@ -1,11 +1,11 @@
 """The sweep engine: trains a grid of runs of any algorithm under jit. It knows neither paper."""
 
 from sweep_jax.algorithm import Algorithm, Mean
+from sweep_jax.engine.runner import sweep
 from sweep_jax.errors import InputError
 from sweep_jax.grids import grid
-from sweep_jax.results import load_config, load_model, load_results
-from sweep_jax.runner import sweep
 from sweep_jax.settings import RunConfig, config, setting
+from sweep_jax.store.results import load_config, load_model, load_results
 
 __all__ = [
     "Algorithm",

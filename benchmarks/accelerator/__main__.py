@@ -20,10 +20,11 @@ from absl import flags
 from benchmarks.accelerator import tables
 from benchmarks.accelerator.workloads import DIGITS_NOTE, WORKLOADS, Sources, Workload, for_pytorch
 from benchmarks.measure import ROOT
-from sweep_jax import InputError, files
+from sweep_jax import InputError
 from sweep_jax.commands import terminal
 from sweep_jax.commands.program import run_program
-from sweep_jax.folder import environment, new_folder
+from sweep_jax.store import files
+from sweep_jax.store.folder import environment, new_folder
 
 FLAGS = flags.FLAGS
 flags.DEFINE_list("jobs", list(WORKLOADS), "Which jobs to measure.")

@@ -16,10 +16,10 @@ import jax
 import numpy as np
 
 from benchmarks.accelerator.workloads import WORKLOADS, Sources
-from sweep_jax import compiler, devices
-from sweep_jax.chunks import Group
-from sweep_jax.plan import plan_runs
-from sweep_jax.segment import stack_configs
+from sweep_jax.engine import compiler, devices
+from sweep_jax.engine.groups import Group
+from sweep_jax.engine.plan import plan_runs
+from sweep_jax.engine.segment import stack_configs
 
 _CONTROL_FLOW = re.compile(r"while|cond|call")
 

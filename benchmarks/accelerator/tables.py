@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sweep_jax.publication import markdown_table
+from sweep_jax.reports.publication import markdown_table
 
 REFERENCE = "the CPU path"
 # Of the distance from the CPU's weights, over the distance that training moved them. A wrong gradient gives about 1.

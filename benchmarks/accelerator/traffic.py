@@ -16,11 +16,12 @@ from jax.experimental import topologies
 
 from benchmarks.accelerator import workloads
 from benchmarks.accelerator.hlo import Program, Traffic
-from sweep_jax import InputError, compiler
-from sweep_jax.chunks import Group, Shape, runs_per_seed
+from sweep_jax import InputError
 from sweep_jax.commands.program import run_program
-from sweep_jax.plan import plan_runs
-from sweep_jax.publication import markdown_table
+from sweep_jax.engine import compiler
+from sweep_jax.engine.groups import Group, Shape, runs_per_seed
+from sweep_jax.engine.plan import plan_runs
+from sweep_jax.reports.publication import markdown_table
 
 FLAGS = flags.FLAGS
 flags.DEFINE_list("jobs", list(workloads.WORKLOADS), "Which jobs to compile.")

@@ -15,7 +15,7 @@ from crews_jax.data.loading import load as load_views
 from crews_jax.data.views import Samples, Views
 from crews_jax.training import CREWS
 from sweep_jax import Algorithm, InputError
-from sweep_jax.verdicts import LOCAL_ESTIMATES
+from sweep_jax.bounds.verdicts import LOCAL_ESTIMATES
 
 
 def load(config: CrewsBoundConfig) -> Any:
@@ -59,7 +59,7 @@ def check(config: CrewsBoundConfig, data: Any) -> None:
 
 
 def report(results: Any, folder: Path) -> None:
-    from sweep_jax.bound_report import write_report
+    from sweep_jax.bounds.report import write_report
 
     write_report(results, folder, claims.TITLES, PRESETS)
 

@@ -8,8 +8,8 @@ from crews_jax.bounds import terms
 from crews_jax.bounds.config import CrewsBoundConfig, encoder_rate
 from crews_jax.bounds.constants import ROUNDING_SQ
 from crews_jax.bounds.measurement import GREATEST
-from sweep_jax.plan import evaluation_rounds
-from sweep_jax.verdicts import Values, judge, pick, step_condition
+from sweep_jax.bounds.verdicts import Values, judge, pick, step_condition
+from sweep_jax.engine.plan import evaluation_rounds
 
 TITLES = {
     "printed": "Eq 39 of the paper, or Theorem 3 or 4 alone if the other side of the network is frozen",

@@ -7,7 +7,7 @@ import flax.linen as nn
 
 from crews_jax.config import CrewsConfig
 from sweep_jax import config, setting
-from sweep_jax.verdicts import BoundConfig, borrowed
+from sweep_jax.bounds.verdicts import BoundConfig, borrowed
 
 PROBLEMS = ("quadratic", "rare_receiver", "simultaneous_steps", "alignment_floor", "network")
 MAX_RECEIVERS = 10  # every pair of a fresh and a replayed subset is enumerated

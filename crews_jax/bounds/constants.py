@@ -6,12 +6,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from crews_jax import replay
-from crews_jax.batches import Batch
 from crews_jax.bounds.objective import Objective, Params, params_of, rows_of
+from crews_jax.learning import replay
+from crews_jax.learning.batches import Batch
 from crews_jax.state import State
+from sweep_jax.bounds.verdicts import squared_norm
 from sweep_jax.curvature import smoothness
-from sweep_jax.verdicts import squared_norm
 
 _DRAWN_PAIRS = 256
 ROUNDING_SQ = 1e-26  # gradients that differ by less are equal but for rounding, whose sign would set nu at random

@@ -14,8 +14,8 @@ from crews_jax.bounds.config import CrewsBoundConfig, encoder_rate, on_network, 
 from crews_jax.bounds.objective import Objective, params_of, rows_of
 from crews_jax.state import Round, State
 from crews_jax.state import init as untrained
+from sweep_jax.bounds.verdicts import means_with_errors, squared_norm
 from sweep_jax.layout import map_over
-from sweep_jax.verdicts import means_with_errors, squared_norm
 
 GREATEST = ("sigma1_sq", "sigma2_sq", "sigma_b_sq")
 _NO_LIMIT = 1e300  # stands for an unconstrained nu, since a state must be finite

@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from crews_jax.availability import loss_presence
 from crews_jax.config import CrewsConfig
 from crews_jax.data.views import Views
 from crews_jax.methods import networks_of
+from crews_jax.network.availability import loss_presence
+from crews_jax.network.subsets import all_subsets, independent_law
 from crews_jax.state import State
-from crews_jax.subsets import all_subsets, independent_law
 
 
 class Params(NamedTuple):

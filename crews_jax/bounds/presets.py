@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from crews_jax.bounds.config import CrewsBoundConfig
-from sweep_jax.verdicts import log_uniform
+from sweep_jax.bounds.verdicts import log_uniform
 
 _BARE: dict[str, Any] = {"dimension": 1, "batch_size": 1, "sample_noise": 0.0, "gain_spread": 0.0}
 _ALL_PRESENT: dict[str, Any] = _BARE | {"drop_rate": 0.0, "view_spread": 0.0, "warmup_rounds": 0, "repeats": 2}

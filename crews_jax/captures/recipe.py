@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from crews_jax.captures.nexmon import CHIPS
+from crews_jax.captures.readers.nexmon import CHIPS
 from sweep_jax import config, setting
 
 WIDAR_MAX_HZ = 60  # Widar's own spectra have one bin for each hertz up to this

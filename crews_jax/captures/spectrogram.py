@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from crews_jax.captures.capture import Capture, CaptureError
 from crews_jax.captures.doppler import doppler_spectra
+from crews_jax.captures.readers.capture import Capture, CaptureError
 from crews_jax.captures.recipe import WIDAR_MAX_HZ, Recipe
 from crews_jax.captures.widar_recipe import PACKET_HZ, widar_spectra
 

@@ -13,14 +13,16 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
-from crews_jax import mask_study, trained
 from crews_jax.config import CrewsConfig
-from sweep_jax import InputError, devices, files, load_results
+from crews_jax.inference import mask_study, trained
+from sweep_jax import InputError, load_results
 from sweep_jax.commands import terminal
 from sweep_jax.commands.flags import parse_axis
 from sweep_jax.commands.program import run_program
-from sweep_jax.folder import ResultFolder, environment, new_folder
+from sweep_jax.engine import devices
 from sweep_jax.settings import settings_of
+from sweep_jax.store import files
+from sweep_jax.store.folder import ResultFolder, environment, new_folder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,7 +62,7 @@ def finished_ids() -> list[str]:
 
 def labels_of(ids: Sequence[str]) -> tuple["pd.DataFrame", list[str]]:
     """A row for each run, with the columns that tell it from the others, and which of those are swept settings."""
-    from sweep_jax import summary
+    from sweep_jax.reports import summary
 
     results = load_results(FLAGS.run)
     table, axes = summary.distinct_runs(results.isel(run=results["run_id"].isin(ids).values))
@@ -75,9 +77,9 @@ def write_results(out: Path, findings: Mapping[str, Future[mask_study.Findings]]
         # These imports take as long as the compilation, so they are made while it runs.
         import pandas as pd
 
-        from crews_jax.mask_report import sections
-        from sweep_jax.page import write_page
-        from sweep_jax.summary import UNUSED
+        from crews_jax.inference.mask_report import sections
+        from sweep_jax.reports.page import write_page
+        from sweep_jax.reports.summary import UNUSED
 
         labels, axes = labels_of(list(findings))
         found = []

@@ -20,19 +20,19 @@ import jax
 import numpy as np
 from absl import flags
 
-from crews_jax.captures.job import Samples, make_samples, remove_parts
-from crews_jax.captures.manifest import read_manifest
+from crews_jax.captures.prepare.job import Samples, make_samples, remove_parts
+from crews_jax.captures.prepare.manifest import read_manifest
+from crews_jax.captures.prepare.selection import SPLIT_FACTS, matches, select
+from crews_jax.captures.prepare.training_file import training_arrays
 from crews_jax.captures.recipe import WIDAR_MAX_HZ, Recipe
 from crews_jax.captures.recording import Catalogue, Fault
-from crews_jax.captures.selection import SPLIT_FACTS, matches, select
-from crews_jax.captures.training_file import training_arrays
-from crews_jax.captures.widar_tree import KINDS, read_widar_tree
+from crews_jax.captures.widar.tree import KINDS, read_widar_tree
 from sweep_jax import InputError
 from sweep_jax.commands.flags import define_settings
 from sweep_jax.commands.program import run_program
 from sweep_jax.commands.terminal import progress_bar
-from sweep_jax.files import atomic_write, write_csv
 from sweep_jax.settings import validated
+from sweep_jax.store.files import atomic_write, write_csv
 
 FLAGS = flags.FLAGS
 MAX_FAULTS_SHOWN = 20
@@ -172,7 +172,7 @@ def _write(out: Path, arrays: dict[str, np.ndarray], faults: list[Fault], recipe
     """The training file comes last, so that it only exists once the job is complete."""
     import pandas as pd
 
-    from crews_jax.captures.preview import preview
+    from crews_jax.captures.prepare.preview import preview
 
     write_csv(out.with_suffix(".faults.csv"), pd.DataFrame(faults, columns=Fault._fields))
     with atomic_write(out.with_suffix(".spectra.png")) as partial:

@@ -8,7 +8,8 @@ import numpy as np
 from crews_jax.data.simulator import simulate
 from crews_jax.data.trace import read_trace
 from crews_jax.data.views import Views, as_text, make_views
-from sweep_jax import InputError, datafile
+from sweep_jax import InputError
+from sweep_jax.store import datafile
 
 if TYPE_CHECKING:
     from crews_jax.config import CrewsConfig

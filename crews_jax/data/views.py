@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from crews_jax.data.trace import Trace
-from sweep_jax import InputError, datafile
+from sweep_jax import InputError
+from sweep_jax.store import datafile
 
 MAX_RECEIVERS = 1024
 MAX_CLASSES = 10_000

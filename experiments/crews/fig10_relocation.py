@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from crews_jax import TrainedRun
 from crews_jax.methods import networks_of
 from experiments.crews.study import Study, bars, encode_test_set, percent, pivot, run_experiment
-from sweep_jax.page import Section
-from sweep_jax.plots import new_figure, plain
+from sweep_jax.reports.page import Section
+from sweep_jax.reports.plots import new_figure, plain
 
 SLOWDOWN = 4.0
 

@@ -9,9 +9,9 @@ from matplotlib import colormaps
 
 from crews_jax import TrainedRun, score_subsets
 from experiments.crews.study import Study, encode_test_set, percent, run_experiment
-from sweep_jax import summary
-from sweep_jax.page import Section
-from sweep_jax.plots import new_figure, plain
+from sweep_jax.reports import summary
+from sweep_jax.reports.page import Section
+from sweep_jax.reports.plots import new_figure, plain
 
 TITLES = {"replay": "without alignment", "crews": "aligned"}
 POINTS = 900

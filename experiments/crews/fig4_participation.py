@@ -8,9 +8,9 @@ import pandas as pd
 
 from experiments.crews.rounds import watch
 from experiments.crews.study import Study, percent, run_experiment
-from sweep_jax import summary
-from sweep_jax.page import Section
-from sweep_jax.plots import new_figure
+from sweep_jax.reports import summary
+from sweep_jax.reports.page import Section
+from sweep_jax.reports.plots import new_figure
 
 ROUNDS = 500
 

@@ -13,17 +13,17 @@ import numpy as np
 import pandas as pd
 
 from crews_jax import CrewsConfig, TrainedRun
-from crews_jax.batches import recorded
 from crews_jax.data.views import Views
-from crews_jax.evaluation import Deployment
+from crews_jax.inference.evaluation import Deployment
+from crews_jax.learning.batches import recorded
+from crews_jax.learning.objectives import fused_loss
+from crews_jax.learning.replay import replay_loss
 from crews_jax.methods import networks_of
-from crews_jax.objectives import fused_loss
-from crews_jax.replay import replay_loss
 from experiments.crews.rounds import Watched, watch
 from experiments.crews.study import Study, run_experiment
-from sweep_jax import summary
-from sweep_jax.page import Section
-from sweep_jax.plots import new_figure
+from sweep_jax.reports import summary
+from sweep_jax.reports.page import Section
+from sweep_jax.reports.plots import new_figure
 
 AXIS = np.linspace(-0.5, 0.5, 9)
 FINE_AXIS = np.linspace(AXIS[0], AXIS[-1], 201)

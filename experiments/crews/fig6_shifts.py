@@ -1,8 +1,8 @@
 """Fig 6: CREWS and three baselines when the network changes between training and test."""
 
 from experiments.crews.study import COMPARED, Study, bars, pivot, run_experiment
-from sweep_jax.page import Section
-from sweep_jax.plots import new_figure
+from sweep_jax.reports.page import Section
+from sweep_jax.reports.plots import new_figure
 
 
 def experiment(study: Study) -> list[Section]:

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from crews_jax import latency
+from crews_jax.network import latency
 from experiments.crews.study import Study, percent, run_experiment
-from sweep_jax import summary
-from sweep_jax.page import Section
-from sweep_jax.plots import new_figure
+from sweep_jax.reports import summary
+from sweep_jax.reports.page import Section
+from sweep_jax.reports.plots import new_figure
 
 WINDOWS = (0.5, 1, 2, 4)  # times --window
 DRAWS = 4000

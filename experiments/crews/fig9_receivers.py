@@ -11,8 +11,8 @@ import pandas as pd
 
 from crews_jax.methods import networks_of
 from experiments.crews.study import Study, pivot, run_experiment
-from sweep_jax.page import Section
-from sweep_jax.plots import new_figure, plot_band
+from sweep_jax.reports.page import Section
+from sweep_jax.reports.plots import new_figure, plot_band
 
 METHODS = ("crews", "fewsense")
 COUNTS = (2, 4, 6, 8)

@@ -13,7 +13,7 @@ from crews_jax import CrewsConfig
 from experiments.crews.study import Study, percent, run_experiment
 from sweep_jax import grid
 from sweep_jax.commands.flags import axes_as_flags
-from sweep_jax.page import Section
+from sweep_jax.reports.page import Section
 
 PAPER, IDENTITY = "the paper's method", "receiver embedding"
 STRENGTHS = (0.05, 0.5)

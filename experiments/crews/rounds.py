@@ -8,9 +8,9 @@ import jax.numpy as jnp
 
 from crews_jax import CrewsConfig
 from crews_jax.algorithm import train_round
-from crews_jax.batches import Batch
 from crews_jax.data.views import Views
-from crews_jax.replay import Cache, Replay
+from crews_jax.learning.batches import Batch
+from crews_jax.learning.replay import Cache, Replay
 from crews_jax.state import State, init
 
 

@@ -16,15 +16,16 @@ from numpy.typing import ArrayLike
 from crews_jax import CREWS, CrewsConfig, TrainedRun
 from crews_jax.data.loading import load
 from crews_jax.data.views import Views
-from crews_jax.evaluation import Deployment
-from crews_jax.trained import load_runs
-from sweep_jax import InputError, grid, summary, sweep
+from crews_jax.inference.evaluation import Deployment
+from crews_jax.inference.trained import load_runs
+from sweep_jax import InputError, grid, sweep
 from sweep_jax.commands import terminal
 from sweep_jax.commands.flags import define_settings
 from sweep_jax.commands.program import run_program
-from sweep_jax.folder import default_path
-from sweep_jax.page import Section, write_page
-from sweep_jax.publication import write_for_paper
+from sweep_jax.reports import summary
+from sweep_jax.reports.page import Section, write_page
+from sweep_jax.reports.publication import write_for_paper
+from sweep_jax.store.folder import default_path
 
 SIZES: dict[str, dict[str, Any]] = {
     "small": {"rounds": 2000, "seeds": 3, "tuning_seeds": 1},

@@ -6,7 +6,7 @@ Each condition holds in training and at test time.
 import pandas as pd
 
 from experiments.crews.study import COMPARED, Study, percent, pivot, run_experiment
-from sweep_jax.page import Section
+from sweep_jax.reports.page import Section
 
 
 def experiment(study: Study) -> list[Section]:

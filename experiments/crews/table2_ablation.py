@@ -4,7 +4,7 @@ In the paper's letters the methods are B, B+R, B+F, B+F+R, B+P and B+F+P.
 """
 
 from experiments.crews.study import Study, percent, pivot, run_experiment
-from sweep_jax.page import Section
+from sweep_jax.reports.page import Section
 
 ABLATIONS = ("backbone", "replay", "epa", "crews", "plugvfl", "plugvfl_epa")
 

@@ -15,12 +15,12 @@ import pandas as pd
 
 from crews_jax import TrainedRun
 from crews_jax.data.trace import read_trace
-from crews_jax.export import server_inputs
+from crews_jax.inference.export import server_inputs
 from experiments.crews import server_node
 from experiments.crews.study import Study, run_experiment
-from sweep_jax import files
-from sweep_jax.page import Section
-from sweep_jax.plots import new_figure
+from sweep_jax.reports.page import Section
+from sweep_jax.reports.plots import new_figure
+from sweep_jax.store import files
 
 ROUNDS, SAMPLES = 80, 32
 

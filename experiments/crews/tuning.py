@@ -5,7 +5,7 @@ All nine methods get the same four rates, and are judged on validation data at a
 
 from crews_jax.methods import METHODS
 from experiments.crews.study import Study, pivot, run_experiment
-from sweep_jax.page import Section
+from sweep_jax.reports.page import Section
 
 
 def experiment(study: Study) -> list[Section]:

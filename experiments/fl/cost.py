@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from experiments.fl import study
-from sweep_jax.plots import new_figure, plot_band
-from sweep_jax.summary import format_interval, mean_interval
+from sweep_jax.reports.plots import new_figure, plot_band
+from sweep_jax.reports.summary import format_interval, mean_interval
 
 
 def interval(values: Any) -> str:

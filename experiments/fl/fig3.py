@@ -2,7 +2,7 @@
 
 from experiments.fl import study
 from experiments.fl.cost import interval
-from sweep_jax.plots import new_figure, plot_band
+from sweep_jax.reports.plots import new_figure, plot_band
 
 SNRS_DB, OVERHEADS = (0, 10, 20), (0.2, 0.4)  # the paper's text does not list its own
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from experiments.fl import study
 from experiments.fl.cost import interval, runs_of
-from sweep_jax.plots import new_figure, plot_band
+from sweep_jax.reports.plots import new_figure, plot_band
 
 METHODS = ["product + PLMF", "product + zero", "truncated + zero", "truncated + PLMF"]
 

@@ -13,7 +13,7 @@ import pandas as pd
 from experiments.fl import study
 from fl_jax import FLConfig
 from sweep_jax import grid
-from sweep_jax.summary import final_table, mean_interval
+from sweep_jax.reports.summary import final_table, mean_interval
 
 TUNING_SEED = 1000
 LEARNING_RATES = [0.03, 0.1, 0.3]  # at 0.6, training breaks down

@@ -11,11 +11,12 @@ from absl import flags
 from matplotlib.figure import Figure
 
 from fl_jax import FL, FLConfig
-from sweep_jax import files, grid, sweep
+from sweep_jax import grid, sweep
 from sweep_jax.commands import terminal
 from sweep_jax.commands.program import run_program
-from sweep_jax.page import Section, write_page
-from sweep_jax.publication import markdown_table
+from sweep_jax.reports.page import Section, write_page
+from sweep_jax.reports.publication import markdown_table
+from sweep_jax.store import files
 
 FLAGS = flags.FLAGS
 

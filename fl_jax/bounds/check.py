@@ -14,7 +14,7 @@ from fl_jax.config import FLConfig
 from fl_jax.data.dataset import Samples
 from fl_jax.data.sources import load_dataset
 from sweep_jax import Algorithm, InputError
-from sweep_jax.verdicts import LOCAL_ESTIMATES
+from sweep_jax.bounds.verdicts import LOCAL_ESTIMATES
 
 DEFAULT_CLIENTS = 10
 
@@ -54,7 +54,7 @@ def check(config: FLBoundConfig, data: Any) -> None:
 
 
 def report(results: Any, folder: Path) -> None:
-    from sweep_jax.bound_report import write_report
+    from sweep_jax.bounds.report import write_report
 
     write_report(results, folder, claims.TITLES, PRESETS)
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from fl_jax.bounds import terms
 from fl_jax.bounds.config import FLBoundConfig
-from sweep_jax.plan import evaluation_rounds
-from sweep_jax.verdicts import Values, judge, pick, step_condition
+from sweep_jax.bounds.verdicts import Values, judge, pick, step_condition
+from sweep_jax.engine.plan import evaluation_rounds
 
 TITLES = {
     "printed": "Theorem 1 of the paper",

@@ -5,11 +5,11 @@ from collections.abc import Hashable
 from typing import Any
 
 from fl_jax.config import FLConfig
-from fl_jax.filling import Fill
-from fl_jax.schemes import SCHEMES
+from fl_jax.learning.filling import Fill
+from fl_jax.phy.schemes import SCHEMES
 from sweep_jax import config, setting
+from sweep_jax.bounds.verdicts import BoundConfig, borrowed
 from sweep_jax.settings import settings_of
-from sweep_jax.verdicts import BoundConfig, borrowed
 
 PROBLEMS = ("quadratic", "fixed_mask", "stiff_noise", "network")
 

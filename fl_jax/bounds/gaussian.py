@@ -5,8 +5,8 @@ import jax.numpy as jnp
 
 from fl_jax.bounds.config import FLBoundConfig, training_config
 from fl_jax.broadcast import Broadcast, Downlink, Message, Reception, with_noise
-from fl_jax.frame import MASKS
-from fl_jax.scheduling import population
+from fl_jax.phy.frame import MASKS
+from fl_jax.phy.scheduling import population
 
 
 def gaussian_downlink(config: FLBoundConfig) -> Downlink:

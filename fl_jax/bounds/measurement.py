@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from fl_jax import downlink
 from fl_jax.algorithm import train_round
 from fl_jax.bounds import network, quadratic
 from fl_jax.bounds.config import FLBoundConfig, is_wireless, on_network, training_config
 from fl_jax.bounds.gaussian import gaussian_downlink
-from fl_jax.scheduling import population
+from fl_jax.downlink import wireless
+from fl_jax.phy.scheduling import population
 from fl_jax.state import State, initial_state
+from sweep_jax.bounds.verdicts import means_with_errors, squared_norm
 from sweep_jax.layout import map_over
-from sweep_jax.verdicts import means_with_errors, squared_norm
 
 _MEASURED = ("loss", "gradient_sq", "step_sq", "drift_sq", "noise_sq", "fill_error_sq")
 
@@ -35,7 +35,7 @@ def init(config: FLBoundConfig, data: Any, key: jax.Array) -> Repeats:
     first = initial_state(training_config(config), losses.start, config.clients, devices_that_miss=config.clients)
     return Repeats(
         losses,
-        downlink.draw_interleaver(training_config(config), len(losses.start), interleaver_key),
+        wireless.draw_interleaver(training_config(config), len(losses.start), interleaver_key),
         jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (config.repeats, *leaf.shape)), first),
         jnp.zeros(()),
         {name: jnp.zeros(config.repeats) for name in _MEASURED},
@@ -46,7 +46,7 @@ def init(config: FLBoundConfig, data: Any, key: jax.Array) -> Repeats:
 
 def step(config: FLBoundConfig, data: Any, state: Repeats, key: jax.Array, t: jax.Array) -> tuple[Repeats, dict]:
     training, problem = training_config(config), state.losses.problem(config, data)
-    channel = downlink.wireless(training, state.interleaver) if is_wireless(config) else gaussian_downlink(config)
+    channel = wireless.wireless(training, state.interleaver) if is_wireless(config) else gaussian_downlink(config)
 
     def measured_round(repeat: tuple[State, jax.Array]) -> tuple[State, dict[str, jax.Array], jax.Array]:
         run, key = repeat

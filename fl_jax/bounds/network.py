@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from fl_jax.bounds.config import FLBoundConfig, training_config
 from fl_jax.classifier import classification, classifier, cross_entropy
 from fl_jax.data.dataset import Dataset
+from fl_jax.learning.partitions import PARTITIONS, Shares
 from fl_jax.local import Problem
-from fl_jax.partitions import PARTITIONS, Shares
+from sweep_jax.bounds.verdicts import squared_norm
 from sweep_jax.curvature import smoothness
-from sweep_jax.verdicts import squared_norm
 
 
 class Network(NamedTuple):

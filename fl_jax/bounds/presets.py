@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fl_jax.bounds.config import FLBoundConfig
-from sweep_jax.verdicts import log_uniform
+from sweep_jax.bounds.verdicts import log_uniform
 
 _COUNTEREXAMPLE: dict[str, Any] = {
     "rounds": 10_000,

@@ -9,12 +9,13 @@ import threading
 
 from absl import flags
 
-from fl_jax.link import LinkConfig, check_links, largest_deviation, measure_links, side_by_side
-from sweep_jax import files, grid
+from fl_jax.link.measure import LinkConfig, check_links, largest_deviation, measure_links, side_by_side
+from sweep_jax import grid
 from sweep_jax.commands import flagfile, terminal
 from sweep_jax.commands.flags import axes_as_flags, define_settings
 from sweep_jax.commands.program import run_program
-from sweep_jax.folder import environment, new_folder
+from sweep_jax.store import files
+from sweep_jax.store.folder import environment, new_folder
 
 FLAGS = flags.FLAGS
 EXAMPLE: dict[str, list] = {
@@ -40,7 +41,7 @@ def measure(axes: dict[str, list]) -> None:
     terminal.print_table(side_by_side(table), "Closed form | Monte Carlo ± its standard error")
     print(f"The largest gap is {largest_deviation(table):.1f} standard errors.\nTable: {folder / 'runs.csv'}")
     if FLAGS.report:
-        from fl_jax.link_report import write_report  # matplotlib is slow to import
+        from fl_jax.link.report import write_report  # matplotlib is slow to import
 
         print(f"Report: {write_report(table, folder)}")
 

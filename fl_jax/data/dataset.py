@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sweep_jax import InputError, datafile
+from sweep_jax import InputError
+from sweep_jax.store import datafile
 
 
 class Samples(NamedTuple):

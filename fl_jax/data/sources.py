@@ -11,8 +11,8 @@ from fl_jax.data import cifar, idx
 from fl_jax.data.dataset import Dataset, make_dataset
 from fl_jax.data.download import Remote, fetch
 from sweep_jax import InputError
-from sweep_jax.datafile import read_arrays
 from sweep_jax.settings import did_you_mean
+from sweep_jax.store.datafile import read_arrays
 
 
 class PublicSet(NamedTuple):

@@ -69,14 +69,14 @@ def _fixed_settings(algorithm: Algorithm, axes: Mapping[str, Any], count: int) -
 
 
 def _print_verdicts(results: "xr.Dataset", presets: Mapping[str, Any]) -> None:
-    from sweep_jax import bound_report
+    from sweep_jax.bounds import report
 
-    table, axes = bound_report.runs_and_axes(results)
+    table, axes = report.runs_and_axes(results)
     if len(table) <= MAX_PRINTED_RUNS and FLAGS.random_problems is None:
         title = "The left side is a mean over the repeats ± its standard error."
-        terminal.print_table(bound_report.verdict_table(table, axes), title)
+        terminal.print_table(report.verdict_table(table, axes), title)
         return
-    worst = bound_report.worst_table(results, presets)
+    worst = report.worst_table(results, presets)
     terminal.print_table(worst.drop(columns="flags"), f"Verdicts over {len(table):,} runs; runs.csv has each one.")
     for name, settings in zip(worst["bound"], worst["flags"], strict=True):
         if settings:

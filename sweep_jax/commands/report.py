@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
-from sweep_jax import files
 from sweep_jax.commands import terminal
 from sweep_jax.commands.program import run_program
 from sweep_jax.errors import InputError
-from sweep_jax.folder import new_folder
-from sweep_jax.results import load_results
+from sweep_jax.store import files
+from sweep_jax.store.folder import new_folder
+from sweep_jax.store.results import load_results
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -39,7 +39,7 @@ def report(folders: Sequence[str]) -> None:
     if not results.sizes["run"]:
         raise InputError(f"No run has finished yet in {', '.join(folders)}.")
 
-    from sweep_jax import page, publication, study, summary
+    from sweep_jax.reports import page, publication, study, summary
 
     for condition in FLAGS.only:
         results = _keep(results, condition)
@@ -66,7 +66,7 @@ def _keep(results: "xr.Dataset", condition: str) -> "xr.Dataset":
 
 
 def _questions(results: "xr.Dataset") -> Any:
-    from sweep_jax import study, summary
+    from sweep_jax.reports import study, summary
 
     curves = summary.curve_names(results)
     metric = _one_of(f"--metric={FLAGS.metric}", FLAGS.metric or curves[0], curves)

@@ -10,14 +10,16 @@ from typing import Any
 
 from absl import flags
 
-from sweep_jax import files, hosts, identity, results
+from sweep_jax import identity
 from sweep_jax.algorithm import Algorithm
 from sweep_jax.commands import terminal
 from sweep_jax.commands.flags import axes_as_flags, parse_axis
+from sweep_jax.engine import hosts
 from sweep_jax.errors import InputError
 from sweep_jax.grids import grid
-from sweep_jax.search import OBJECTIVE, Range, Trial, search
+from sweep_jax.search.trials import OBJECTIVE, Range, Trial, search
 from sweep_jax.settings import did_you_mean, settings_of
+from sweep_jax.store import files, results
 
 FLAGS = flags.FLAGS
 VALIDATION_FRACTION = 0.2
@@ -86,7 +88,7 @@ def run_search(algorithm: Algorithm, axes: Mapping[str, Any], out: Path, run_swe
 def _write_outcome(algorithm: Algorithm, axes: Mapping[str, Any], trials: Sequence[Trial], out: Path) -> None:
     import pandas as pd
 
-    from sweep_jax.report import write_report
+    from sweep_jax.reports.standard import write_report
 
     write_report(results.load_results(out), out)
     if math.isnan(trials[0].score):

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from absl import flags
 
-from sweep_jax import hosts, runner
 from sweep_jax.algorithm import Algorithm
 from sweep_jax.commands import cluster, flagfile, search, terminal
 from sweep_jax.commands.flags import axes_as_flags, define_settings
 from sweep_jax.commands.program import run_program
-from sweep_jax.devices import format_bytes
+from sweep_jax.engine import hosts, runner
+from sweep_jax.engine.devices import format_bytes
+from sweep_jax.engine.dry_run import Preview, preview
 from sweep_jax.errors import InputError
-from sweep_jax.folder import default_path
 from sweep_jax.grids import grid
-from sweep_jax.preview import Preview, preview
 from sweep_jax.settings import ignored_settings, settings_of
+from sweep_jax.store.folder import default_path
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -63,7 +63,7 @@ def print_table(table: "pd.DataFrame", title: str = "") -> None:
 
 
 def print_summary(results: "xr.Dataset") -> None:
-    from sweep_jax import summary
+    from sweep_jax.reports import summary
 
     print_table(summary.readable(summary.summarise(results)), "Final metrics: the mean over seeds ± its 95% interval")
     if results.attrs["note"]:

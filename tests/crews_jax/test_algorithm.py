@@ -12,8 +12,8 @@ from scipy.special import expit
 
 from crews_jax import CrewsConfig, make_views
 from crews_jax.algorithm import train_round
-from crews_jax.alignment import align
-from crews_jax.options.solo import solo_loss
+from crews_jax.learning.alignment import align
+from crews_jax.learning.solo import solo_loss
 from crews_jax.state import init
 from tests.crews_jax import tiny
 

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from scipy.stats import lognorm
 
-from crews_jax import CrewsConfig, availability, latency, make_views
+from crews_jax import CrewsConfig, make_views
 from crews_jax.data.trace import Trace
+from crews_jax.network import availability, latency
 from tests.crews_jax import tiny
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from crews_jax import mask_report, mask_study, subsets
-from crews_jax.masks import SubsetScores
+from crews_jax.inference import mask_report, mask_study
+from crews_jax.inference.masks import SubsetScores
+from crews_jax.network import subsets
 from sweep_jax import InputError
 from tests.crews_jax import tiny
 

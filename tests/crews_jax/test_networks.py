@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from crews_jax import CrewsConfig, subsets
-from crews_jax.baselines import efficientfi, fewsense, plugvfl
-from crews_jax.baselines.concatenation import in_arrival_order
-from crews_jax.encoders import ConvEncoder
+from crews_jax import CrewsConfig
 from crews_jax.methods import METHODS
-from crews_jax.networks import Networks, cross_entropy
+from crews_jax.models.architecture import Networks, cross_entropy
+from crews_jax.models.baselines import efficientfi, fewsense, plugvfl
+from crews_jax.models.baselines.concatenation import in_arrival_order
+from crews_jax.models.encoders import ConvEncoder
+from crews_jax.network import subsets
 from tests.crews_jax import tiny
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from crews_jax import CrewsConfig, replay
-from crews_jax.aggregator import SetAggregator
-from crews_jax.batches import Batch
-from crews_jax.networks import Networks, cross_entropy
+from crews_jax import CrewsConfig
+from crews_jax.learning import replay
+from crews_jax.learning.batches import Batch
+from crews_jax.models.aggregator import SetAggregator
+from crews_jax.models.architecture import Networks, cross_entropy
 from tests.crews_jax import tiny
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")

@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 
 from crews_jax import CREWS, CrewsConfig, load_run, score_subsets
-from crews_jax.availability import CONDITIONS
 from crews_jax.data.trace import read_trace
-from crews_jax.export import server_inputs
+from crews_jax.inference.export import server_inputs
 from crews_jax.methods import METHODS
+from crews_jax.network.availability import CONDITIONS
 from sweep_jax import InputError, sweep
 from tests.crews_jax import tiny
 

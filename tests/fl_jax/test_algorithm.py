@@ -5,10 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from fl_jax import FLConfig, Reception, difference
+from fl_jax import FLConfig, Reception
 from fl_jax.algorithm import train_round
 from fl_jax.broadcast import Broadcast, with_noise
-from fl_jax.combine import combine
+from fl_jax.learning import difference
+from fl_jax.learning.combine import combine
 from fl_jax.local import Problem
 from fl_jax.state import initial_state
 

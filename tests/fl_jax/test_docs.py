@@ -7,7 +7,8 @@ import re
 import numpy as np
 import pytest
 
-from fl_jax import FLConfig, LinkConfig, power, rates, schemes
+from fl_jax import FLConfig, LinkConfig
+from fl_jax.phy import power, rates, schemes
 from sweep_jax import RunConfig
 from tests import manual
 

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from scipy import special
 
-from fl_jax import FLConfig, downlink, power, scheduling, schemes
+from fl_jax import FLConfig
 from fl_jax.broadcast import Message
-from fl_jax.frame import fading_block, plan_frame
+from fl_jax.downlink import wireless
+from fl_jax.phy import power, scheduling, schemes
+from fl_jax.phy.frame import fading_block, plan_frame
 
 SYMBOLS = 2000
 VECTOR = 3 * np.random.default_rng(0).standard_normal(2 * SYMBOLS).astype(np.float32)
@@ -19,7 +21,7 @@ STATIC, DYNAMIC = 0, 1
 
 @jax.jit
 def _listen(config, turn, device):
-    broadcast = downlink.wireless(config, INTERLEAVER)(Message(jnp.asarray(VECTOR), turn), jax.random.key(0))
+    broadcast = wireless.wireless(config, INTERLEAVER)(Message(jnp.asarray(VECTOR), turn), jax.random.key(0))
     heard = jax.lax.map(functools.partial(broadcast.hear, device), jax.random.split(jax.random.key(1), 200))
     return heard, broadcast.slots, broadcast.overhead
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fl_jax import draws
-from fl_jax.batches import minibatch
+from fl_jax.learning.batches import minibatch
+from fl_jax.phy import draws
 
 KEY = jax.random.key(5)
 

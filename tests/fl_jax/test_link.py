@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 from scipy import special
 
-from fl_jax import LinkConfig, estimation, measure_links, power, rates, schemes
-from fl_jax.link import check_links, largest_deviation
+from fl_jax import LinkConfig, measure_links
+from fl_jax.link.measure import check_links, largest_deviation
+from fl_jax.phy import estimation, power, rates, schemes
 from sweep_jax import InputError, grid
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from fl_jax import FLConfig, make_dataset
-from fl_jax.partitions import PARTITIONS
+from fl_jax.learning.partitions import PARTITIONS
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 

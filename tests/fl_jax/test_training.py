@@ -12,8 +12,9 @@ import pandas as pd
 import pytest
 
 from fl_jax import FL, FLConfig, make_dataset, training
-from sweep_jax import InputError, grid, segment, sweep
-from sweep_jax.devices import tree_bytes
+from sweep_jax import InputError, grid, sweep
+from sweep_jax.engine import segment
+from sweep_jax.engine.devices import tree_bytes
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 

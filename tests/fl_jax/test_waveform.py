@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from fl_jax import power, schemes, symbols, waveform
+from fl_jax.phy import power, schemes, symbols, waveform
 
 LINK = power.allocate(20, 100, 20, "optimal", "physical")
 SHARES = {"product": 1.0, "conventional": 0.0, "additive": 0.5}

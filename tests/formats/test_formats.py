@@ -15,7 +15,8 @@ import xarray as xr
 
 from crews_jax import CREWS, CrewsConfig
 from fl_jax import FL, FLConfig
-from sweep_jax import InputError, checkpoint, grid, load_config, load_model, load_results, sweep
+from sweep_jax import InputError, grid, load_config, load_model, load_results, sweep
+from sweep_jax.store import checkpoint
 
 VERSION_1 = Path(__file__).parent / "v1"
 SWEEPS = {

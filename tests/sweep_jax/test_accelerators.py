@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from sweep_jax import compiler, config, devices, grid, load_config, load_results, setting, sweep
-from sweep_jax.chunks import Group, Shape
+from sweep_jax import config, grid, load_config, load_results, setting, sweep
 from sweep_jax.commands import cluster
+from sweep_jax.engine import compiler, devices
+from sweep_jax.engine.groups import Group, Shape
 from sweep_jax.kernels.lockstep import greatest_in_batch, when
 from tests.sweep_jax.toy import TOY, ToyConfig
 

@@ -8,8 +8,9 @@ import psutil
 import pytest
 import xarray as xr
 
-from sweep_jax import InputError, checkpoint, grid, load_results, sweep
-from sweep_jax.folder import ResultFolder
+from sweep_jax import InputError, grid, load_results, sweep
+from sweep_jax.store import checkpoint
+from sweep_jax.store.folder import ResultFolder
 from tests.sweep_jax.toy import TOY, ToyConfig
 
 # Long enough to be caught in flight. The step is so small that the last round still remembers the first.

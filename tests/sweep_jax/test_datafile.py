@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sweep_jax import InputError
-from sweep_jax.datafile import encode_labels, feature_scale, read_arrays, require_finite, split_samples
+from sweep_jax.store.datafile import encode_labels, feature_scale, read_arrays, require_finite, split_samples
 
 
 def test_array_names_may_be_in_any_case(tmp_path):

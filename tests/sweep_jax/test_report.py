@@ -7,10 +7,10 @@ import pytest
 from scipy import stats
 
 from sweep_jax import grid, sweep
-from sweep_jax.comparisons import paired_differences, time_to_target
-from sweep_jax.figures import heat_maps
-from sweep_jax.publication import latex_table, markdown_table
-from sweep_jax.summary import mean_interval, summarise
+from sweep_jax.reports.comparisons import paired_differences, time_to_target
+from sweep_jax.reports.figures import heat_maps
+from sweep_jax.reports.publication import latex_table, markdown_table
+from sweep_jax.reports.summary import mean_interval, summarise
 from tests.sweep_jax.toy import TOY, ToyConfig
 
 AWKWARD = r"=a|b $x^$ <i>_c_ & 100% \d"

@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from sweep_jax import InputError, checkpoint, execute, grid, load_results, sweep
-from sweep_jax.folder import ResultFolder
+from sweep_jax import InputError, grid, load_results, sweep
+from sweep_jax.engine import execute
+from sweep_jax.store import checkpoint
+from sweep_jax.store.folder import ResultFolder
 from tests.sweep_jax.toy import TOY, ToyConfig
 
 CONFIGS = grid(ToyConfig(rounds=20), learning_rate=[0.1, 1e30], seed=range(2))
@@ -59,7 +61,7 @@ def test_a_wider_grid_computes_only_the_new_runs(tmp_path):
 def test_results_so_far_are_readable_while_a_sweep_runs(monkeypatch, tmp_path):
     seen = []
     monkeypatch.setattr(execute.checkpoint, "discard", lambda *_: seen.append(load_results(tmp_path).sizes["run"]))
-    monkeypatch.setattr("sweep_jax.devices.os.sched_getaffinity", lambda _: {0}, raising=False)
+    monkeypatch.setattr("sweep_jax.engine.devices.os.sched_getaffinity", lambda _: {0}, raising=False)
     sweep(TOY, grid(ToyConfig(), seed=range(3)), out=tmp_path)
     assert seen == [1, 2, 3]
 

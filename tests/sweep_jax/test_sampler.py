@@ -3,7 +3,7 @@ import optuna
 import pytest
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
-from sweep_jax import sampler
+from sweep_jax.search import sampler
 
 SPACE = {
     "rate": FloatDistribution(1e-5, 1, log=True),

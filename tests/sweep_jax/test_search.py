@@ -4,7 +4,7 @@ import pytest
 
 from sweep_jax import InputError, grid, load_results, sweep
 from sweep_jax.commands.search import parse_space
-from sweep_jax.search import Range, search
+from sweep_jax.search.trials import Range, search
 from tests.sweep_jax.toy import TOY, ToyConfig
 
 BASES = grid(ToyConfig(noisy=False, validation_fraction=0.2), seed=range(2))

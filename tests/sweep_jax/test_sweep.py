@@ -10,8 +10,8 @@ import pytest
 import xarray as xr
 
 from sweep_jax import InputError, grid, load_config, load_model, load_results, sweep
-from sweep_jax.chunks import Group
-from sweep_jax.preview import preview
+from sweep_jax.engine.dry_run import preview
+from sweep_jax.engine.groups import Group
 from tests.sweep_jax import toy
 from tests.sweep_jax.toy import TOY, ToyConfig
 

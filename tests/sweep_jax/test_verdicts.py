@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sweep_jax.verdicts import judge, means_with_errors, step_condition
+from sweep_jax.bounds.verdicts import judge, means_with_errors, step_condition
 
 
 def judged(left, error=0.0, part_error=0.0, unmet=(), repeats=1000):

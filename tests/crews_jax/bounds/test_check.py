@@ -10,7 +10,7 @@ from crews_jax.bounds.check import load
 from crews_jax.bounds.objective import params_of
 from crews_jax.state import init
 from sweep_jax import InputError, grid, sweep
-from sweep_jax.summary import final_table
+from sweep_jax.reports.summary import final_table
 
 UNOPTIMISED = {"xla_backend_optimization_level": 0}  # these runs are short, so compiling is most of the cost
 QUICK = dataclasses.replace(CREWS_BOUND, cpu_options={**CREWS_BOUND.cpu_options, **UNOPTIMISED})

@@ -6,7 +6,7 @@ import pytest
 from crews_jax.bounds import terms
 from crews_jax.bounds.constants import assumption1, replay_law, subset_moments
 from crews_jax.bounds.first_order import pooling_gradient, stale_loss_change
-from crews_jax.subsets import all_subsets
+from crews_jax.network.subsets import all_subsets
 
 
 def trade_off(given):

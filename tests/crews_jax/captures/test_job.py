@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from crews_jax.captures import job
-from crews_jax.captures.manifest import read_manifest
+from crews_jax.captures.prepare import job
+from crews_jax.captures.prepare.manifest import read_manifest
 from crews_jax.captures.recipe import Recipe
 from sweep_jax import InputError
 from tests.crews_jax.captures.simulated import write_lab

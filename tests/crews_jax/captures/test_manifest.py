@@ -1,6 +1,6 @@
 import pytest
 
-from crews_jax.captures.manifest import read_manifest
+from crews_jax.captures.prepare.manifest import read_manifest
 from sweep_jax import InputError
 
 HEADER = "recording,receiver,path,label,user\n"

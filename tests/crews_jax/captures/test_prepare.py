@@ -14,7 +14,7 @@ from absl import flags
 
 from crews_jax import CREWS, CrewsConfig
 from crews_jax.commands import prepare
-from sweep_jax.datafile import read_arrays
+from sweep_jax.store.datafile import read_arrays
 from tests.crews_jax.captures.simulated import write_lab
 
 # Written by crews-prepare from `write_lab` with these flags. Later releases must still open it.

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import scipy.io
 
-from crews_jax.captures import CaptureError, read_csi, reader
+from crews_jax.captures import CaptureError, read_csi
+from crews_jax.captures.readers import reader
 from crews_jax.captures.recipe import Recipe
 from crews_jax.captures.spectrogram import spectrogram
 from sweep_jax import InputError

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import scipy.io
 
-from crews_jax.captures.job import make_samples
+from crews_jax.captures.prepare.job import make_samples
+from crews_jax.captures.prepare.sample import make_sample
+from crews_jax.captures.prepare.selection import matches, select
+from crews_jax.captures.prepare.training_file import training_arrays
 from crews_jax.captures.recipe import Recipe
-from crews_jax.captures.sample import make_sample
-from crews_jax.captures.selection import matches, select
-from crews_jax.captures.training_file import training_arrays
-from crews_jax.captures.velocity_views import project_views
-from crews_jax.captures.widar_gestures import gesture_name
-from crews_jax.captures.widar_tree import read_widar_tree
+from crews_jax.captures.widar.gestures import gesture_name
+from crews_jax.captures.widar.tree import read_widar_tree
+from crews_jax.captures.widar.velocity_views import project_views
 from sweep_jax import InputError
 from tests.crews_jax.captures import simulated as sim
 

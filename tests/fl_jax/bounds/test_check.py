@@ -9,11 +9,11 @@ import pytest
 from fl_jax.bounds import FL_BOUND, PRESETS, network, random_problems
 from fl_jax.bounds.check import complete, load
 from sweep_jax import InputError, grid, sweep
-from sweep_jax.bound_report import worst_table
+from sweep_jax.bounds.report import worst_table
 from sweep_jax.commands.bound import preset_grid
 from sweep_jax.commands.flags import parse_axis
+from sweep_jax.reports.summary import final_table
 from sweep_jax.settings import settings_of
-from sweep_jax.summary import final_table
 
 UNOPTIMISED = {"xla_backend_optimization_level": 0}  # these runs are short, so compiling is most of the cost
 OLDER_EMITTERS = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}

@@ -1,0 +1,1 @@
+"""crews-prepare: from a list of recordings to a training file."""

@@ -1,0 +1,108 @@
+"""One recording to one training sample. A faulty file costs its receiver, and nothing else."""
+
+import statistics
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from crews_jax.captures.readers.capture import CaptureError
+from crews_jax.captures.readers.reader import read_csi
+from crews_jax.captures.recipe import Recipe
+from crews_jax.captures.recording import Fault, Kind, Recording
+from crews_jax.captures.spectrogram import Spectrogram, rebin, spectrogram, widar_spectrogram
+from crews_jax.captures.widar import velocity_views
+from crews_jax.captures.widar.matlab import as_power, read_bvp, read_dfs
+from crews_jax.captures.widar_recipe import PACKET_HZ
+
+MIN_DURATION_SHARE = 0.5  # of the recording's median; a shorter capture missed most of the gesture
+_DURATION_TOLERANCE = 0.1
+
+_Views = list[Spectrogram | CaptureError]
+
+
+class Sample(NamedTuple):
+    x: np.ndarray  # (receiver, frame, bin): the square root of power, and 0 for an absent receiver
+    present: np.ndarray  # (receiver,)
+    seconds: float
+    faults: list[Fault]
+    formats: list[str]  # what each file in use turned out to be
+
+
+def make_sample(recording: Recording, receivers: tuple[str, ...], kind: Kind, recipe: Recipe) -> Sample:
+    x = np.zeros((len(receivers), recipe.frames, recipe.bins), np.float32)
+    if kind == "raw":
+        paths, (views, formats) = recording.paths, _raw_views(recording, recipe)
+    else:
+        paths = recording.paths * len(receivers)
+        try:
+            views = _dfs_views(recording, recipe) if kind == "dfs" else _bvp_views(recording, recipe)
+        except CaptureError as error:
+            fault = Fault(recording.name, "", str(paths[0]), error.cause)
+            return Sample(x, np.zeros(len(receivers), bool), 0.0, [fault], [])
+
+    seconds = statistics.median_high([view.seconds for view in views if isinstance(view, Spectrogram)] or [0.0])
+    present, faults = np.zeros(len(receivers), bool), []
+    for index, view in enumerate(views):
+        if isinstance(view, Spectrogram):
+            view = _compare_duration(view, seconds, recipe)
+        place = recording.name, receivers[index], paths[index] or ""
+        if isinstance(view, Spectrogram):
+            x[index], present[index] = np.sqrt(view.power), True
+            faults += [Fault(*place, remark, skipped=False) for remark in view.remarks]
+        else:
+            faults.append(Fault(*place, view.cause))
+    if kind == "raw":
+        formats = [name for name, is_used in zip(formats, present, strict=True) if is_used]
+    else:
+        formats = [f"Widar {kind.upper()}"] if present.any() else []
+    return Sample(x, present, seconds, faults, formats)
+
+
+def _raw_views(recording: Recording, recipe: Recipe) -> tuple[_Views, list[str]]:
+    views: _Views = []
+    formats, length = [""] * len(recording.paths), None
+    for index, path in enumerate(recording.paths):
+        try:
+            if path is None:
+                raise CaptureError("missing (no capture for this receiver)")
+            capture = read_csi(path, recipe.chip, recipe.allow_cut_off)
+            if recipe.recipe == "widar":
+                views.append(widar_spectrogram(capture, recipe, length))
+                length = length or len(capture.time)
+            else:
+                views.append(spectrogram(capture, recipe))
+            formats[index] = capture.format
+        except CaptureError as error:
+            views.append(error)
+    return views, formats
+
+
+def _dfs_views(recording: Recording, recipe: Recipe) -> _Views:
+    spectra = read_dfs(Path(str(recording.paths[0])))
+    length = spectra.shape[1]
+    columns = (recipe.frame_times(length / PACKET_HZ) * PACKET_HZ).astype(int)
+    views: _Views = []
+    for power in spectra[:, np.minimum(columns, length - 1)] * (columns < length)[:, None]:
+        try:
+            views.append(Spectrogram(rebin(as_power(power), recipe), length / PACKET_HZ))
+        except CaptureError as error:  # the authors' tool leaves zeros for a capture that it cannot read
+            views.append(error)
+    return views
+
+
+def _bvp_views(recording: Recording, recipe: Recipe) -> _Views:
+    profile = read_bvp(Path(str(recording.paths[0])))
+    seconds = len(profile) / velocity_views.FRAME_HZ
+    views = velocity_views.project_views(profile, int(recording.facts["location"]), int(recording.facts["orientation"]))
+    smooth = velocity_views.smooth_views(views, recipe.frame_times(seconds))
+    return [Spectrogram(power, seconds) for power in rebin(smooth, recipe)]
+
+
+def _compare_duration(view: Spectrogram, seconds: float, recipe: Recipe) -> Spectrogram | CaptureError:
+    lasts = f"lasts {view.seconds:.2f} s, and the recording {seconds:.2f} s"
+    if view.seconds < MIN_DURATION_SHARE * min(seconds, recipe.seconds or seconds):
+        return CaptureError(f"cut off: {lasts}")
+    if abs(view.seconds - seconds) > _DURATION_TOLERANCE * seconds and not recipe.seconds:
+        return view._replace(remarks=(*view.remarks, f"{lasts}; --seconds gives all receivers one time axis"))
+    return view

@@ -1,0 +1,45 @@
+"""The arrays of a CREWS training file, from a catalogue and its samples."""
+
+import dataclasses
+import json
+
+import numpy as np
+
+from crews_jax.captures.prepare.job import Samples
+from crews_jax.captures.recipe import Recipe
+from crews_jax.captures.recording import Catalogue
+from crews_jax.captures.widar import velocity_views
+from sweep_jax.store.files import FORMAT_VERSION
+
+
+def training_arrays(
+    catalogue: Catalogue, samples: Samples, recipe: Recipe, test: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
+    """The recordings with at least one receiver present. They move up inside `samples.x`, which is not copied."""
+    kept = np.flatnonzero(samples.present.any(axis=1))
+    for row, source in enumerate(kept):
+        samples.x[row] = samples.x[source]
+    recordings = [catalogue.recordings[index] for index in kept]
+    labels = {recording.label for recording in recordings}
+    codes = {name: code for code, name in enumerate(name for name in catalogue.class_order if name in labels)}
+    arrays = {
+        "format_version": np.array(FORMAT_VERSION),
+        "x": samples.x[: len(kept)],
+        "label": np.array([codes[recording.label] for recording in recordings], np.int32),
+        "present": samples.present[kept],
+        "class_names": np.array(list(codes)),
+        "doppler_hz": recipe.doppler_hz,
+        "receiver_names": np.array(catalogue.receivers),
+        "recording": np.array([recording.name for recording in recordings]),
+        "seconds": samples.seconds[kept],
+        "recipe": np.array(json.dumps({"source": catalogue.kind, **dataclasses.asdict(recipe)})),
+    }
+    for fact in recordings[0].facts:
+        values = [str(recording.facts[fact]) for recording in recordings]
+        are_numbers = all(value.isdecimal() and len(value) <= 18 for value in values)
+        arrays[fact] = np.array([int(value) for value in values] if are_numbers else values)
+    if test is not None:
+        arrays["test"] = test[kept]
+    if catalogue.kind == "bvp":
+        arrays["note"] = np.array(velocity_views.NOTE)
+    return arrays

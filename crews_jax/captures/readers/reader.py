@@ -1,0 +1,86 @@
+"""Choosing a capture's reader from its content."""
+
+import os
+from pathlib import Path
+
+from crews_jax.captures.readers.capture import Capture, CaptureError
+from crews_jax.captures.readers.esp32 import is_esp32, read_esp32
+from crews_jax.captures.readers.intel import is_intel, read_intel
+from crews_jax.captures.readers.nexmon import CHIPS, read_nexmon
+from crews_jax.captures.readers.pcap import PCAP_MAGICS
+from sweep_jax import InputError
+
+MAX_CAPTURE_MIB = 512  # 40 minutes of an Intel 5300 at 1 kHz; a gesture takes a third of a MiB
+
+_NEAR_MISSES = {
+    b"\x0a\x0d\x0d\x0a": "a pcapng file; convert it with `editcap -F pcap`",
+    b"\x1f\x8b": "a gzip archive; unpack it first",
+    b"PK\x03\x04": "a zip archive or a workbook, not a capture",
+    b"MATLAB": "a MATLAB file, not a capture",
+    b"\xff\xfe": "UTF-16 text; save it as UTF-8",
+}
+
+
+def read_csi(path: str | Path, chip: str | None = None, allow_cut_off: bool = False) -> Capture:
+    """Read an Intel 5300 log, a Nexmon or UbiLocate pcap, or an ESP32 CSV, whatever the file is called.
+
+    Args:
+        path: The capture.
+        chip: The Nexmon chip, for a file whose own chip id is unknown: 4339, 43455c0, 4358 or 4366c0.
+        allow_cut_off: Keep the whole packets of a file that ends inside one.
+
+    Returns:
+        A `Capture`, with `csi` (packet, subcarrier, receive antenna, stream) and `time` (packet,) in seconds.
+
+    Raises:
+        CaptureError: An `InputError` that names the file and its fault.
+    """
+    path = Path(path).expanduser()
+    chip = known_chip(chip)
+    try:
+        capture = _read(path, read_bytes(path), chip, allow_cut_off)
+        if not capture.measured.any():
+            raise CaptureError("all its CSI values are zeros")
+    except CaptureError as error:
+        raise CaptureError(error.cause, path) from None
+    return capture
+
+
+def known_chip(chip: str | None) -> str | None:
+    name = None if chip is None else str(chip).lower().removeprefix("bcm")
+    if name not in (None, *CHIPS):
+        raise InputError(f"--chip={chip}: unknown chip; use {', '.join(CHIPS)}.")
+    return name
+
+
+def read_bytes(path: Path) -> bytes:
+    """The content of a regular file that is neither empty nor past the size limit."""
+    try:
+        os.fsencode(path)  # is_file would take a name that the locale cannot encode for a missing file
+        if not path.is_file():
+            raise CaptureError("not a file" if path.exists() else "missing (no such file)")
+        if path.stat().st_size > MAX_CAPTURE_MIB * 2**20:
+            raise CaptureError(f"larger than the limit of {MAX_CAPTURE_MIB} MiB; split it into recordings")
+        data = path.read_bytes()
+    except UnicodeEncodeError:
+        raise CaptureError("its name does not fit this locale's encoding; set PYTHONUTF8=1") from None
+    except OSError as error:
+        raise CaptureError(f"cannot be read ({error.strerror})") from None
+    if not data:
+        raise CaptureError("empty (0 bytes)")
+    return data
+
+
+def _read(path: Path, data: bytes, chip: str | None, allow_cut_off: bool) -> Capture:
+    if data[:4] in PCAP_MAGICS:
+        return read_nexmon(data, chip, allow_cut_off)
+    if is_intel(data):
+        return read_intel(path, data, allow_cut_off)
+    for magic, cause in _NEAR_MISSES.items():
+        if data.startswith(magic):
+            raise CaptureError(cause)
+    if is_esp32(data):
+        return read_esp32(data, allow_cut_off)
+    if data.count(0) == len(data):
+        raise CaptureError("all its bytes are zeros")
+    raise CaptureError("unknown format: not an Intel 5300 log, a Nexmon or UbiLocate pcap, or an ESP32 CSV")

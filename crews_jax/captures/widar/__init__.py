@@ -1,0 +1,1 @@
+"""The folders, labels and files of Widar 3.0."""

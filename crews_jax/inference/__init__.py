@@ -1,0 +1,1 @@
+"""A trained run in use: evaluation, subsets of receivers and export."""

@@ -1,0 +1,137 @@
+"""Accuracy under the test-time condition: exact where that is cheap, and by sampling otherwise."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from crews_jax.config import CrewsConfig
+from crews_jax.data.views import Samples, Views
+from crews_jax.learning.batches import recorded, views
+from crews_jax.methods import METHODS, networks_of
+from crews_jax.network import availability, subsets
+from sweep_jax.layout import is_wide, map_over
+
+# Samples and subsets are scored in blocks, which bounds memory and keeps a CPU's work in its cache.
+SAMPLES_AT_ONCE = {"serial": 128, "wide": 512}
+SUBSETS_AT_ONCE = 64
+
+
+class Score(NamedTuple):
+    """Numbers of samples; expected numbers, where they are summed over a law."""
+
+    correct: jax.Array
+    answered: jax.Array  # those of which at least one view arrived
+
+
+class Deployment:
+    """A trained model at test time: its receivers in their places, and its server adapted if the method does that."""
+
+    def __init__(self, config: CrewsConfig, data: Views, model: dict[str, Any], key: jax.Array) -> None:
+        self._config, self._data, self._encoders = config, data, model["encoders"]
+        self._networks = networks_of(config, data)
+        self._places = availability.places(config, data.receivers)
+        self.server = model["server"]
+        support_key, self._key = jax.random.split(key)
+        if config.shots and (adapt := METHODS[config.method].adapt):
+            self.server = adapt(self.server, *self._support(support_key))
+
+    def encode(self, samples: Samples, rows: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """z (receiver, sample, ...) from the view at each receiver's place, and which of those views exist."""
+
+        def encode(receiver: tuple[Any, jax.Array]) -> jax.Array:
+            return self._networks.encode(receiver[0], views(samples, receiver[1], rows))
+
+        return map_over(self._config, encode, (self._encoders, self._places)), recorded(samples, rows)[self._places]
+
+    def subset_scores(self, samples: Samples, members: Any) -> Score:
+        """The score (subset,) when just the receivers in each row of `members` (subset, receiver) arrive."""
+        count = len(members)
+        blocks = -(-count // SUBSETS_AT_ONCE)
+        padded = jnp.asarray(members)[np.arange(blocks * -(-count // blocks)) % count]
+
+        def score(rows: jax.Array, z: jax.Array, present: jax.Array, label: jax.Array) -> Score:
+            def score_subsets(members: jax.Array) -> Score:
+                logits = self._networks.over_subsets(self.server, z, present, members)
+                return _count(logits, label, members.astype(float) @ present.astype(float) > 0)
+
+            scores = jax.lax.map(score_subsets, padded.reshape(blocks, -1, self._data.receivers))
+            return Score(*(column.reshape(-1)[:count] for column in scores))
+
+        return self._sum_over_samples(samples, score)
+
+    def expected_score(self, samples: Samples) -> Score:
+        """The score under the test condition, whose links belong to the places and not to the receivers."""
+        condition, config = availability.at_test(self._config)
+        receivers, pools = self._data.receivers, self._networks.pools_subsets
+        if condition.draw is availability.in_order or (pools and condition.draw in availability.LOSSLESS):
+            members, law = jnp.ones((1, receivers), bool), jnp.ones(1)
+        elif pools and condition.law and receivers <= subsets.MAX_ENUMERATED:
+            members = jnp.asarray(subsets.all_subsets(receivers))[:, self._places]
+            law = condition.law(config, self._data)
+        else:
+            return self._sampled_score(samples, condition, config)
+        return Score(*((law * column).sum() for column in self.subset_scores(samples, members)))
+
+    def _sampled_score(self, samples: Samples, condition: availability.Condition, config: CrewsConfig) -> Score:
+        """Every sample meets `test_draws` rounds of its own."""
+        total = len(samples.label)
+        traced = 0 if self._data.trace is None else len(self._data.trace.arrival)
+
+        def predict(z: jax.Array, present: jax.Array, t: jax.Array) -> tuple[jax.Array, jax.Array]:
+            key, trace_key = jax.random.split(jax.random.fold_in(self._key, t))
+            if traced:  # a file's order of samples must not line up with the trace's order of rounds
+                t = jax.random.randint(trace_key, (), 0, traced)
+            arrivals = condition.draw(config, self._data, key, t)
+            present &= arrivals.present[self._places]
+            order = self._places[arrivals.order]
+            return self._networks.fuse(self.server, z[:, None], present[:, None], order)[0], present.any()
+
+        def score(rows: jax.Array, z: jax.Array, present: jax.Array, label: jax.Array) -> Score:
+            def score_draw(draw: jax.Array) -> Score:
+                logits, answered = jax.vmap(predict, (1, 1, 0))(z, present, draw * total + rows)
+                return _count(logits, label, answered)
+
+            return Score(*(column.mean() for column in jax.lax.map(score_draw, jnp.arange(config.test_draws))))
+
+        return self._sum_over_samples(samples, score)
+
+    def _sum_over_samples(self, samples: Samples, score: Callable[..., Score]) -> Score:
+        total = len(samples.label)
+        blocks = -(-total // SAMPLES_AT_ONCE["wide" if is_wide(self._config) else "serial"])
+
+        def score_block(slots: jax.Array) -> Score:
+            rows = jnp.minimum(slots, total - 1)
+            z, present = self.encode(samples, rows)
+            return score(rows, z, present & (slots < total), jnp.asarray(samples.label)[rows])
+
+        scores = jax.lax.map(score_block, jnp.arange(blocks * -(-total // blocks)).reshape(blocks, -1))
+        return Score(*(column.sum(axis=0) for column in scores))
+
+    def _support(self, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """`shots` training samples of each class, encoded at the test-time places, and which of them exist."""
+        train = self._data.train
+        of_class = train.label == jnp.arange(self._data.classes)[:, None]
+        lots = jnp.where(of_class, jax.random.uniform(key, train.label.shape), -1)
+        lots, rows = jax.lax.top_k(lots, min(self._config.shots, len(train.label)))
+        z, present = self.encode(train, rows.reshape(-1))
+        return z.reshape(len(z), *rows.shape, -1), present.reshape(-1, *rows.shape) & (lots >= 0)
+
+
+def _count(logits: jax.Array, label: jax.Array, answered: jax.Array) -> Score:
+    """Sum over the samples, the last axis of `answered`."""
+    return Score(((logits.argmax(axis=-1) == label) & answered).sum(axis=-1), answered.sum(axis=-1))
+
+
+def accuracies(config: CrewsConfig, data: Views, model: dict[str, Any], key: jax.Array) -> dict[str, jax.Array]:
+    """`test_accuracy` over the non-empty sets, their complement `empty_rate`, and `validation_accuracy` if held out."""
+    deployment = Deployment(config, data, model, key)
+    test = deployment.expected_score(data.test)
+    total = len(data.test.label)
+    empty_rate = jnp.maximum(total - test.answered, 0) / total  # exactly 0 if all are answered
+    metrics = {"test_accuracy": test.correct / test.answered, "empty_rate": empty_rate}
+    if data.validation is not None:
+        metrics["validation_accuracy"] = jnp.divide(*deployment.expected_score(data.validation))
+    return metrics

@@ -1,0 +1,73 @@
+"""A trained model as separate programs: one for each receiver and one for the server, in `jax.export` files."""
+
+import functools
+import operator
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from crews_jax.data.views import Views
+from crews_jax.models.architecture import Networks
+from sweep_jax import InputError
+from sweep_jax.store import files
+
+PLATFORMS = ("cpu", "cuda", "tpu")
+
+
+def server_inputs(features: Mapping[int, ArrayLike], receivers: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The server's z, `present` and `order`, from the features of the receivers (from 1) in their order of arrival."""
+    if not features:
+        raise InputError("No receiver has arrived, so there is nothing to predict from.")
+    if len(shapes := {np.shape(z) for z in features.values()}) > 1:
+        raise InputError(f"The receivers must bring the same samples, but their features have shapes {sorted(shapes)}.")
+    arrived = np.array(list(features)) - 1
+    z = np.zeros((receivers, *shapes.pop()), np.float32)
+    z[arrived] = np.stack(list(features.values()))
+    present = np.zeros(z.shape[:2], bool)
+    present[arrived] = True
+    order = np.arange(receivers, dtype=np.int32)
+    order[np.sort(arrived)] = arrived
+    return z, present, order
+
+
+def write_parts(folder: Path, networks: Networks, encoders: Any, server: Any, data: Views) -> Path:
+    """Write encoder_1.bin, encoder_2.bin, ..., server.bin and model.json. Each takes any number of samples.
+
+    An encoder maps a float32 view (sample, time, feature), in the data's own units, to z. The server maps what
+    `server_inputs` gives to logits (sample, class). The weights are inside, so running them needs only JAX.
+    """
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not empty, and nothing in it will be overwritten. Name a new folder.")
+    (samples,) = jax.export.symbolic_shape("samples")
+    parts: dict[str, jax.export.Exported] = {}
+
+    def add(name: str, function: Callable[..., jax.Array], *inputs: jax.ShapeDtypeStruct) -> jax.export.Exported:
+        parts[name] = jax.export.export(jax.jit(function), platforms=PLATFORMS)(*inputs)
+        return parts[name]
+
+    def encode(params: Any, x: jax.Array) -> jax.Array:
+        return networks.encode(params, (x - jnp.float32(data.mean)) / jnp.float32(data.deviation))
+
+    view = jax.ShapeDtypeStruct((samples, *data.view_shape), jnp.float32)
+    for k in range(data.receivers):
+        params = jax.tree.map(operator.itemgetter(k), encoders)
+        (z,) = add(f"encoder_{k + 1}.bin", functools.partial(encode, params), view).out_avals
+    add(
+        "server.bin",
+        functools.partial(networks.fuse, server),
+        jax.ShapeDtypeStruct((data.receivers, *z.shape), jnp.float32),
+        jax.ShapeDtypeStruct((data.receivers, samples), bool),
+        jax.ShapeDtypeStruct((data.receivers,), jnp.int32),
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, part in parts.items():
+        with files.atomic_write(folder / name) as partial:
+            partial.write_bytes(part.serialize())
+    shapes = {"receivers": data.receivers, "view_shape": data.view_shape, "feature_shape": z.shape[1:]}
+    files.write_json(folder / "model.json", shapes | {"class_names": data.class_names, "note": data.note}, indent=1)
+    return folder

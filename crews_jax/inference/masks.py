@@ -1,0 +1,115 @@
+"""A trained run under subsets of its receivers: accuracy, Shapley values and expected accuracy."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from crews_jax.config import CrewsConfig
+from crews_jax.data.views import Views
+from crews_jax.inference.evaluation import Deployment, Score
+from crews_jax.inference.trained import TrainedRun
+from crews_jax.network import subsets
+from sweep_jax import InputError
+from sweep_jax.engine import segment
+
+# What a model's answers depend on. Runs that differ only in how they were trained share one compiled program.
+_AT_INFERENCE = ("method", "encoder", "aggregator", "identity", "baseline_size", "shots", "relocated_pairs")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class SubsetScores:
+    """The test samples that one run classified, and classified rightly, for each row of `members`."""
+
+    members: np.ndarray  # (subset, receiver)
+    correct: np.ndarray  # (subset,)
+    answered: np.ndarray  # (subset,): the samples of which a member recorded a view
+    samples: int
+    classes: int
+
+    @property
+    def accuracy(self) -> np.ndarray:
+        """(subset,), over the answered samples; NaN if there are none."""
+        return self.correct / np.where(self.answered > 0, self.answered, np.nan)
+
+    @property
+    def gain(self) -> np.ndarray:
+        """(subset,): the accuracy above chance, where an unanswered sample is guessed. The empty set's is 0."""
+        return (self.correct - self.answered / self.classes) / self.samples
+
+    def shapley_values(self) -> np.ndarray:
+        """(receiver,): phi_k = sum over A without k of |A|! (K - 1 - |A|)! / K! (gain(A + k) - gain(A))."""
+        receivers = self._require_all()
+        # By size: a subset counts for its members as A + k, and against the others as A.
+        weight = np.array([1 / (receivers * math.comb(receivers - 1, size)) for size in range(receivers)] + [0.0])
+        sizes = self.members.sum(axis=1, keepdims=True)
+        return self.gain @ np.where(self.members, weight[sizes - 1], -weight[sizes])
+
+    def expected_accuracy(self, presence: ArrayLike) -> tuple[float, float]:
+        """The exact accuracy over non-empty sets, and the rate of empty ones, if k arrives with chance presence[k]."""
+        presence = checked_presence(presence, self._require_all())
+        law = np.where(self.members, presence, 1 - presence).prod(axis=1)
+        return _accuracy_and_empty_rate(law @ self.correct, law @ self.answered, self.samples)
+
+    def sampled_shapley_values(self, orders: np.ndarray) -> np.ndarray:
+        """Each receiver's mean addition to the gain, as it joins in `orders` (order, place). Needs their prefixes."""
+        gains = self._look_up(self.gain, subsets.prefixes(orders)).reshape(orders.shape)
+        return np.take_along_axis(np.diff(gains, prepend=0), orders.argsort(axis=1), axis=1).mean(axis=0)
+
+    def sampled_accuracy(self, drawn: np.ndarray) -> tuple[float, float]:
+        """`expected_accuracy` as a mean over the rows of `drawn` (draw, receiver). Needs the non-empty ones."""
+        correct, answered = (self._look_up(column, drawn).mean() for column in (self.correct, self.answered))
+        return _accuracy_and_empty_rate(correct, answered, self.samples)
+
+    def _look_up(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        known = dict(zip(map(bytes, self.members), values, strict=True))
+        return np.array([known[bytes(row)] if row.any() else 0 for row in rows])
+
+    def _require_all(self) -> int:
+        receivers = self.members.shape[1]
+        if len(self.members) != 2**receivers - 1:
+            raise InputError(f"This needs every subset, and only {len(self.members):,} were scored.")
+        return receivers
+
+
+def _accuracy_and_empty_rate(correct: float, answered: float, samples: int) -> tuple[float, float]:
+    return (float(correct / answered) if answered else math.nan), max(float(1 - answered / samples), 0.0)
+
+
+def checked_presence(presence: ArrayLike, receivers: int) -> np.ndarray:
+    """(receiver,) from one probability for all, or one for each."""
+    values = np.ravel(presence).astype(float)
+    if len(values) not in (1, receivers):
+        raise InputError(
+            f"--presence has {len(values)} values; give one, or one for each of the {receivers} receivers."
+        )
+    if not ((values >= 0) & (values <= 1)).all() or not values.any():
+        raise InputError("--presence takes probabilities from 0 to 1, of which at least one is above 0.")
+    return np.broadcast_to(values, receivers)
+
+
+@jax.jit
+def _scores(config: CrewsConfig, data: Views, model: dict[str, Any], members: jax.Array) -> Score:
+    return Deployment(config, data, model, segment.evaluation_key(config)).subset_scores(data.test, members)
+
+
+def score_subsets(run: TrainedRun, members: ArrayLike | None = None) -> SubsetScores:
+    """Encode the test samples once, and score each distinct, non-empty row of `members` (subset, receiver).
+
+    By default these are all 2^K - 1 subsets, for up to 12 receivers.
+    """
+    receivers = run.data.receivers
+    if members is None and receivers > subsets.MAX_ENUMERATED:
+        raise InputError(f"{receivers} receivers have too many subsets to score all. Name some, as members=.")
+    rows = subsets.all_subsets(receivers) if members is None else np.asarray(members, bool)
+    if rows.ndim != 2 or rows.shape[1] != receivers or not rows.any():
+        raise InputError(f"members has shape {rows.shape}; it must be (subset, {receivers}), and not all empty.")
+    rows = subsets.distinct(rows)
+    config = CrewsConfig(
+        **{name: getattr(run.config, name) for name in (*_AT_INFERENCE, "precision", "layout", "form", "seed")}
+    )
+    correct, answered = jax.device_get(_scores(config, run.data, run.model, rows))
+    return SubsetScores(rows, correct, answered, len(run.data.test.label), run.data.classes)

@@ -1,0 +1,174 @@
+"""A finished run, loaded from its result folder for use."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from crews_jax.checks import check
+from crews_jax.config import CrewsConfig
+from crews_jax.data.loading import SYNTHETIC, load
+from crews_jax.data.trace import read_trace
+from crews_jax.data.views import Views
+from crews_jax.inference import export
+from crews_jax.inference.evaluation import Deployment, accuracies
+from crews_jax.methods import networks_of
+from crews_jax.models.architecture import Networks
+from crews_jax.training import CREWS
+from sweep_jax import InputError, identity, load_model
+from sweep_jax.engine import segment
+from sweep_jax.settings import effective, settings_of, validated
+from sweep_jax.store import datafile
+from sweep_jax.store.folder import ResultFolder
+
+_accuracies = jax.jit(accuracies)
+_encode = jax.jit(Networks.encode, static_argnums=0)
+_fuse = jax.jit(Networks.fuse, static_argnums=0)
+
+# The settings that may differ from those of training, since the weights and the samples do not depend on them.
+_AT_TEST = (
+    *("test_condition", "test_drop_rate", "test_presence", "test_window", "test_draws", "relocated_pairs", "shots"),
+    *("straggler_presence", "compute_time", "link_delay", "link_spread", "trace", "precision", "layout", "form"),
+)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TrainedRun:
+    """A trained model with its settings and data. Receivers are numbered from 1, as in every file and report."""
+
+    config: CrewsConfig
+    data: Views
+    model: dict[str, Any]  # "encoders", with a leading axis of receivers, and "server"
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.data.class_names
+
+    @property
+    def key(self) -> jax.Array:
+        """The key with which the sweep evaluated this run."""
+        return segment.evaluation_key(self.config)
+
+    def encode(self, receiver: int, x: ArrayLike) -> jax.Array:
+        """Eq 2 at one receiver: its view (sample, time, feature), in the data's own units, to z (sample, ...)."""
+        if receiver not in range(1, self.data.receivers + 1):
+            raise InputError(f"There is no receiver {receiver!r}; they are numbered from 1 to {self.data.receivers}.")
+        x = np.asarray(x)
+        if x.shape[1:] != self.data.view_shape:
+            frames, features = self.data.view_shape
+            raise InputError(f"Receiver {receiver}'s view has shape {x.shape}, not (sample, {frames}, {features}).")
+        datafile.require_finite(x, f"Receiver {receiver}'s view")
+        standardised = ((x - self.data.mean) / self.data.deviation).astype(np.float32)
+        params = jax.tree.map(lambda rows: rows[int(receiver) - 1], self.model["encoders"])
+        return _encode(networks_of(self.config, self.data), params, standardised)
+
+    def logits(self, arrived: Mapping[int, ArrayLike]) -> np.ndarray:
+        """The logits (sample, class) from the views of whichever receivers arrived, listed in their order of arrival.
+
+        An absent receiver's slot stays where its number puts it, as under the condition `loss`.
+        """
+        features = {receiver: self.encode(receiver, x) for receiver, x in arrived.items()}
+        z, present, order = export.server_inputs(features, self.data.receivers)
+        return np.asarray(_fuse(networks_of(self.config, self.data), self.server, z, present, order))
+
+    def predict(self, arrived: Mapping[int, ArrayLike]) -> np.ndarray:
+        """The name of the most likely class, (sample,)."""
+        return np.array(self.class_names)[self.logits(arrived).argmax(axis=1)]
+
+    def evaluate(self, **changes: Any) -> dict[str, float]:
+        """The sweep's test metrics, under other test settings such as `test_condition` or `relocated_pairs`."""
+        if others := [name for name in changes if name not in _AT_TEST]:
+            raise InputError(f"{others[0]} cannot be changed after training. These can: {', '.join(_AT_TEST)}.")
+        asked = validated(dataclasses.replace(self.config, **changes))
+        config, data = effective(asked), self.data
+        if unused := [name for name in changes if getattr(asked, name) != getattr(config, name)]:
+            condition = config.test_condition or config.condition
+            raise InputError(f"{unused[0]} has no effect on {config.method} with test_condition={condition}.")
+        if config.trace and "trace" in changes:
+            data = dataclasses.replace(data, trace=read_trace(config.trace, data.receivers))
+        check(config, data)
+        return {name: float(value) for name, value in _accuracies(config, data, self.model, self.key).items()}
+
+    def export(self, folder: str | Path) -> Path:
+        """Write each encoder and the server as a `jax.export` file, into a new folder."""
+        networks = networks_of(self.config, self.data)
+        return export.write_parts(Path(folder).expanduser(), networks, self.model["encoders"], self.server, self.data)
+
+    @functools.cached_property
+    def server(self) -> Any:
+        """The server's parameters, after any few-shot adaptation."""
+        if not self.config.shots:
+            return self.model["server"]
+        return Deployment(self.config, self.data, self.model, self.key).server
+
+
+def load_run(folder: str | Path, run_id: str | None = None, data: Views | None = None, **settings: Any) -> TrainedRun:
+    """Load a run of `crews-sweep`, with the data that it was trained on.
+
+    Args:
+        folder: The sweep's `--out`.
+        run_id: From its `runs.csv`. A folder with one run needs none.
+        data: The data, if the sweep was given it as `data=`.
+        **settings: Your own objects, such as `encoder`, which a folder does not store; or `dataset` if it has moved.
+    """
+    if run_id is None:
+        run_id, *others = run_ids(folder)
+        if others:
+            raise InputError(f"{folder} holds {len(others) + 1} runs. Name one by the run_id in its runs.csv.")
+    return load_runs(folder, [run_id], data, **settings)[0]
+
+
+def load_runs(folder: str | Path, ids: Iterable[str], data: Views | None = None, **settings: Any) -> list[TrainedRun]:
+    """As `load_run`. Runs that were trained on the same data share one copy of it."""
+    manifest = _manifest(folder)
+    if unknown := [name for name in settings if name not in settings_of(CrewsConfig)]:
+        raise InputError(f"{unknown[0]} is not a setting of {CREWS.name}.")
+    rows = {run["run_id"]: run for run in reversed(manifest["runs"])}
+    loaded = {} if data is None else {identity.fingerprint(data): data}
+    runs = []
+    for run_id in ids:
+        if (stored := rows.get(run_id)) is None:
+            raise InputError(f"{folder} has no run {run_id}. Its runs.csv lists each run_id.")
+        config = _stored_config(stored, manifest["invocations"][stored["invocation"]]["directory"], settings)
+        if stored["data"] not in loaded and data is None:
+            views = load(config)
+            loaded[identity.fingerprint(views)] = views
+        if stored["data"] not in loaded:
+            raise InputError(
+                f"Run {run_id} was trained on other data than {config.dataset if data is None else 'data='} now gives. "
+                "If the sweep was given its data from Python, pass the same to load_run as data=."
+            )
+        model: dict[str, Any] = {"encoders": {}, "server": {}} | load_model(folder, run_id)
+        runs.append(TrainedRun(config, loaded[stored["data"]], model))
+    return runs
+
+
+def run_ids(folder: str | Path) -> list[str]:
+    """The runs that a folder of `crews-sweep` lists. Any other folder is refused."""
+    return list(dict.fromkeys(run["run_id"] for run in _manifest(folder)["runs"]))
+
+
+def _manifest(folder: str | Path) -> dict[str, Any]:
+    manifest = ResultFolder(folder).manifest()
+    if manifest["command"] != CREWS.name:
+        raise InputError(f"{folder} holds results of {manifest['command']}, not of {CREWS.name}.")
+    return manifest
+
+
+def _stored_config(stored: Mapping[str, Any], directory: str, overrides: Mapping[str, Any]) -> CrewsConfig:
+    """The config of a manifest's row. Its relative paths start in `directory`, where the sweep ran."""
+    values = dict(stored["settings"])
+    for name in ("dataset", "trace"):
+        from_there = Path(directory, values[name])
+        if values[name].lower() != SYNTHETIC and from_there.is_file():
+            values[name] = str(from_there)
+    values |= overrides
+    for name, field in settings_of(CrewsConfig).items():
+        if field.choices is not None and isinstance(values.get(name), str) and "#" in values[name]:
+            raise InputError(f"This run has its own {name}, {values[name]}. Pass it to load_run again, as {name}=.")
+    return effective(validated(CrewsConfig(**values)))

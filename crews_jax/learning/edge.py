@@ -1,0 +1,77 @@
+"""The receivers' side of split learning: features go up, and their gradients come back."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+
+from crews_jax.data.views import Samples
+from crews_jax.learning.batches import Batch, views
+from crews_jax.learning.optimizers import Learner, descend
+from crews_jax.models.architecture import Networks
+from sweep_jax.layout import is_wide
+
+if TYPE_CHECKING:
+    from crews_jax.config import CrewsConfig
+
+T = TypeVar("T")
+
+
+def receiver(rows: Any, k: jax.Array | int) -> Any:
+    """Row k of each array."""
+    row = functools.partial(jax.lax.dynamic_index_in_dim, index=k, keepdims=False, allow_negative_indices=False)
+    return jax.tree.map(row, rows)
+
+
+def for_present(present: jax.Array, compute: Callable[[jax.Array, T], T], rows: T) -> T:
+    """Replace row k of each array by `compute(k, that row)`, for one present receiver after another."""
+    rank = jnp.cumsum(present)
+
+    def visit(turn: jax.Array, rows: T) -> T:
+        k = (rank <= turn).sum()
+        row = compute(k, receiver(rows, k))
+        return jax.tree.map(lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new, k, 0), rows, row)
+
+    return jax.lax.fori_loop(0, rank[-1], visit, rows)
+
+
+class Edge:
+    """The encoders at work on one batch. The serial layout visits the present ones; the wide one computes all."""
+
+    def __init__(self, config: "CrewsConfig", networks: Networks, samples: Samples, batch: Batch, key: jax.Array):
+        self._config, self._batch = config, batch
+
+        def forward(params: Any, k: jax.Array) -> tuple[jax.Array, jax.Array]:
+            return networks.encode_in_training(params, views(samples, k, batch.rows), jax.random.fold_in(key, k))
+
+        self._forward = forward
+
+    def encode(self, encoders: Learner) -> jax.Array:
+        """Eq 2 for each k in S_t: z (receiver, sample, ...), which is zero for the others."""
+        present = self._batch.receivers
+        if is_wide(self._config):
+            z = jax.vmap(self._forward)(encoders.params, jnp.arange(len(present)))[0]
+            return jnp.where(jnp.expand_dims(present, range(1, z.ndim)), z, 0)
+        once = jax.jit(lambda k: self._forward(receiver(encoders.params, k), k)[0])  # traced once, for both uses
+        one = once.eval_shape(present.sum())
+        return for_present(present, lambda k, _: once(k), jnp.zeros((len(present), *one.shape), one.dtype))
+
+    def update(self, encoders: Learner, z_gradient: jax.Array, t: jax.Array) -> Learner:
+        """Line 14 of Algorithm 1 for each theta_k in S_t. An absent encoder and its optimiser are left untouched.
+
+        The forward pass is made again, which on a CPU is faster than storing its activations. In the wide layout XLA
+        finds that the two passes are one.
+        """
+        config, batch = self._config, self._batch
+        rate = config.learning_rate if config.encoder_learning_rate is None else config.encoder_learning_rate
+        slopes = z_gradient, batch.present.astype(float) / jnp.maximum(batch.present.sum(), 1)
+
+        def step(k: jax.Array, encoder: Learner, slopes: Any, active: jax.Array | bool) -> Learner:
+            _, pull_back = jax.vjp(lambda params: self._forward(params, k), encoder.params)
+            return descend(config, rate, t, encoder, pull_back(slopes)[0], active)
+
+        if is_wide(config):
+            return jax.vmap(step)(jnp.arange(len(z_gradient)), encoders, slopes, batch.receivers)
+        return for_present(batch.receivers, lambda k, encoder: step(k, encoder, receiver(slopes, k), True), encoders)

@@ -1,0 +1,1 @@
+"""The encoders and aggregators, and those of the baselines."""

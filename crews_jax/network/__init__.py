@@ -1,0 +1,1 @@
+"""Which receivers reach the server, and when."""

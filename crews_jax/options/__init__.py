@@ -1,1 +1,0 @@
-"""Additions to the paper's method. Each is off by default."""

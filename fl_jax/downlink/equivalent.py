@@ -1,0 +1,68 @@
+"""The equivalent-noise channel (Section V-A): Gaussian noise at the SNR that fading and estimation leave.
+
+A received parameter has noise of variance a^2 / SNR, where a is the message's RMS and SNR is the scheme's mean SNR
+times G / M. G ~ Gamma(M, 1) is drawn for each round at a static device, and each coherence block at a dynamic one.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from fl_jax.broadcast import Listener, Reception, with_noise
+from fl_jax.downlink.transmission import ERASE_BELOW, Transmission
+from fl_jax.phy import draws, symbols
+from fl_jax.phy.frame import fading_block
+from fl_jax.phy.schemes import mean_snrs
+from sweep_jax.kernels.barriers import unfused
+
+if TYPE_CHECKING:
+    from fl_jax.config import FLConfig
+
+_NOISE, _FADING = range(2)
+
+
+def erases(config: FLConfig) -> bool:
+    """With one antenna, E[1 / G] is infinite."""
+    return config.antennas == 1
+
+
+def block_snrs(config: FLConfig, sent: Transmission, device: jax.Array, key: jax.Array, block: jax.Array) -> jax.Array:
+    """The SNR in the data phase and in the pilot phase of some sub-blocks, (blocks, 2); 0 where nothing is heard."""
+    mean = mean_snrs(sent.scheme, sent.link, sent.symbol_share)
+    draw = fading_block(sent.schedule, device, block)
+    knows_channel = sent.schedule.coherence[device] == 0
+    if config.reuse_csi:
+        knows_channel |= (block > 0) & (draw == fading_block(sent.schedule, device, block - 1))
+    data = jnp.where(knows_channel, mean.static_data, mean.dynamic_data)
+    pilot = jnp.where(knows_channel, mean.static_pilot, 0)
+    fading = draws.channel_gain(key, draw, config.antennas, _FADING) / config.antennas
+    snr = jnp.stack([data * fading, pilot * fading], axis=1)
+    return jnp.where(snr < ERASE_BELOW, 0, snr) if erases(config) else snr
+
+
+def transmit(config: FLConfig, sent: Transmission, vector: jax.Array) -> Listener:
+    """Send `vector`, (d,)."""
+    count, power = len(sent.interleaver), jnp.mean(vector**2)
+    block, slot = sent.frame.locate(sent.interleaver)
+    phase = 2 * block + (slot < sent.frame.pilots)
+    # The number of sub-blocks is traced, so they are visited in batches. One batch is enough up to lambda = 0.2.
+    batch = count // (5 * config.antennas) + 2
+
+    def hear(device: jax.Array, key: jax.Array) -> Reception:
+        def add_batch(index: jax.Array, variances: jax.Array) -> jax.Array:
+            snr = block_snrs(config, sent, device, key, index * batch + jnp.arange(batch))
+            return variances.at[index].set(jnp.where(snr > 0, power / snr, jnp.inf).astype(vector.dtype))
+
+        most = count + 1 if sent.scheme.defers else count // (config.antennas + 1) + 2
+        variances = jnp.zeros((-(-most // batch), batch, 2), vector.dtype)
+        variances = lax.fori_loop(0, -(-sent.frame.blocks // batch), add_batch, variances)
+        variance = variances.ravel().at[phase].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        variance = unfused(lambda each: symbols.for_parameters(each, len(vector)), variance)
+        noise = draws.complex_normal(key, jnp.arange(count), _NOISE)
+        return with_noise(vector, variance, unfused(lambda each: symbols.from_symbols(each, 1, len(vector)), noise))
+
+    return hear

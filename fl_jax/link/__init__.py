@@ -1,0 +1,1 @@
+"""fl-link: the downlink's closed forms beside Monte Carlo estimates."""

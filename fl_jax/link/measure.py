@@ -1,0 +1,99 @@
+"""The downlink alone, over a grid of settings: each closed form beside its Monte Carlo estimate."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fl_jax.config import MAX_ANTENNAS, MAX_BLOCK_SLOTS
+from fl_jax.link.monte_carlo import simulate
+from fl_jax.phy.power import ALLOCATIONS, PILOT_GAINS, Link, allocate, check_link
+from fl_jax.phy.rates import closed_forms
+from sweep_jax import InputError, config, setting
+from sweep_jax.settings import settings_of, validated
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_TOTAL_DRAWS = 10**11
+
+
+@config
+class LinkConfig:
+    """One link. Noise power is 1."""
+
+    antennas: int = setting(20, "The server's antennas (M).", at_least=1, at_most=MAX_ANTENNAS)
+    coherence_slots: int = setting(100, "The slots of a coherence block (T_K).", at_least=1, at_most=MAX_BLOCK_SLOTS)
+    snr_db: float = setting(20.0, "The SNR (rho / sigma_w^2), in dB.", at_least=-50, at_most=100)
+    allocation: str = setting(
+        "paper", "The power split: Eq 14-15, or the one that maximises Eq 13.", choices=ALLOCATIONS
+    )
+    pilot_gain: str = setting(
+        "paper", "The pilots' SNR gain: M as in Eq 9-10, or 1 as Eq 5 allows.", choices=PILOT_GAINS
+    )
+    realizations: int = setting(10_000, "Channel draws for each setting.", at_least=2, at_most=10**9)
+    seed: int = setting(0, "Seed of the draws. Settings with one seed and one --antennas share them.", at_least=0)
+
+
+def check_links(configs: Sequence[LinkConfig], chunk_size: int | None = None) -> list[LinkConfig]:
+    """The configs with their values cast, or an `InputError` that names the first bad one."""
+    if chunk_size is not None and chunk_size < 1:
+        raise InputError(f"--chunk_size={chunk_size}: must be at least 1.")
+    if not configs:
+        raise InputError("There are no settings to measure.")
+    runs = [validated(run) for run in configs]
+    for run in runs:
+        slots_flag = f"--coherence_slots={run.coherence_slots}"
+        check_link(run.antennas, run.coherence_slots, run.snr_db, run.allocation, slots_flag)
+    if (total := sum(run.realizations for run in runs)) > MAX_TOTAL_DRAWS:
+        raise InputError(f"--realizations adds up to {total:,} draws over the grid; the limit is {MAX_TOTAL_DRAWS:,}.")
+    return runs
+
+
+def measure_links(
+    configs: Sequence[LinkConfig],
+    chunk_size: int | None = None,
+    progress: Callable[[str, int, int], None] | None = None,
+) -> pd.DataFrame:
+    """A row for each config: its settings, and each figure as NAME, NAME_measured and NAME_standard_error."""
+    runs = check_links(configs, chunk_size)
+    fields = np.array([allocate(r.antennas, r.coherence_slots, r.snr_db, r.allocation, r.pilot_gain) for r in runs]).T
+    sharing = collections.defaultdict(list)
+    for row, run in enumerate(runs):
+        sharing[run.antennas, run.realizations, run.seed].append(row)
+
+    measured: dict[str, np.ndarray] = collections.defaultdict(lambda: np.empty(len(runs)))
+    for done, ((_, realizations, seed), rows) in enumerate(sharing.items()):
+        if progress:
+            progress("simulating", done, len(sharing))
+        for name, values in simulate(Link(*fields[:, rows]), realizations, seed, chunk_size).items():
+            measured[name][rows] = values
+
+    import pandas as pd
+
+    columns = {}
+    for name, values in closed_forms(Link(*fields)).items():
+        columns[name] = values
+        columns |= {key: measured[key] for key in (f"{name}_measured", f"{name}_standard_error") if key in measured}
+    return pd.DataFrame(map(dataclasses.asdict, runs)).assign(status="ok", **columns)
+
+
+def largest_deviation(table: pd.DataFrame) -> float:
+    """The largest distance of any estimate from its closed form, in standard errors."""
+    names = [name.removesuffix("_measured") for name in table if name.endswith("_measured")]
+    return max(((table[f"{n}_measured"] - table[n]).abs() / table[f"{n}_standard_error"]).max() for n in names)
+
+
+def side_by_side(table: pd.DataFrame) -> pd.DataFrame:
+    """The swept settings and the main figures, each as "closed form | measured ± standard error"."""
+    shown = table[
+        [name for name in settings_of(LinkConfig) if table[name].nunique() > 1] + ["pilot_power", "data_power"]
+    ].copy()
+    for name in ("estimation_error", "effective_snr", "static_rate", "dynamic_rate"):
+        triples = table[[name, f"{name}_measured", f"{name}_standard_error"]].itertuples(index=False)
+        shown[name] = [f"{exact:.4g} | {measured:.4g} ± {error:.1g}" for exact, measured, error in triples]
+    return shown

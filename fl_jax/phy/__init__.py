@@ -1,0 +1,1 @@
+"""The physical layer: power, estimation, frames and signals. It knows nothing of learning."""

@@ -1,0 +1,1 @@
+"""What the checks of both papers' convergence bounds share."""

@@ -1,0 +1,1 @@
+"""From a list of configs to trained runs: planning, compiling and executing."""

@@ -1,0 +1,194 @@
+"""Train chunks of runs: one thread for each worker, each taking the next chunk from a queue."""
+
+import collections
+import dataclasses
+import functools
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from sweep_jax.engine.groups import Group, Shape, halved
+from sweep_jax.engine.plan import Run, evaluation_rounds
+from sweep_jax.engine.segment import stack_configs
+from sweep_jax.store import checkpoint
+from sweep_jax.store.folder import ResultFolder
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass
+class Chunk:
+    """Runs of one group that are evaluated at the same rounds and have come equally far."""
+
+    group: Group
+    slots: Sequence[Run]  # one for each row of the compiled program; runs are repeated to fill them
+    shape: Shape
+    rounds_done: int = 0
+
+    @functools.cached_property
+    def rows(self) -> dict[str, int]:
+        """A row of each run, by its id."""
+        return {run.id: row for row, run in enumerate(self.slots)}
+
+    @property
+    def runs(self) -> list[Run]:
+        return [self.slots[row] for row in self.rows.values()]
+
+
+def _in_full_blocks(items: Sequence[T], size: int) -> list[list[T]]:
+    """The last block is filled with its last item."""
+    return [[items[min(at + i, len(items) - 1)] for i in range(size)] for at in range(0, len(items), size)]
+
+
+def _chunks(group: Group, runs: Sequence[Run], shape: Shape) -> list[Chunk]:
+    together = collections.defaultdict(list)
+    for run in runs:
+        together[run.config.seed if shape.per_seed > 1 else None].append(run)
+    blocks = [block for peers in together.values() for block in _in_full_blocks(peers, shape.per_seed)]
+    filled = _in_full_blocks(blocks, shape.size // shape.per_seed)
+    return [Chunk(group, [run for block in chunk for run in block], shape) for chunk in filled]
+
+
+class Training:
+    """The mutable side of a sweep: the queue, the data on each device, and the records of finished runs."""
+
+    def __init__(
+        self,
+        groups: Sequence[Group],
+        folder: ResultFolder | None,
+        places: Mapping[str, checkpoint.Place],
+        checkpoint_seconds: float,
+    ) -> None:
+        self.records: dict[str, dict[str, Any]] = {}
+        self._folder = folder
+        self._places = dict(places)
+        self._checkpoint_seconds = checkpoint_seconds
+        self._chunks = [chunk for group in groups for chunk in self._cut(group, group.runs, group.shape)]
+        self._queue = collections.deque(self._chunks)
+        self._data: dict[Any, Any] = {}
+        self._lock = threading.Lock()
+        self._stop = threading.Event()
+
+    def rounds_done(self) -> int:
+        """Summed over the runs."""
+        return sum(chunk.rounds_done * len(chunk.rows) for chunk in self._chunks)
+
+    def stop(self) -> None:
+        """Make each worker save its chunk at the next evaluation, and end."""
+        self._stop.set()
+
+    def run(self, workers: Sequence[Any], on_tick: Callable[[], None]) -> None:
+        """Train every chunk. On an interrupt or an error, each worker saves its chunk at the next evaluation."""
+        with ThreadPoolExecutor(len(workers)) as pool:
+            try:
+                waiting = {pool.submit(self._work, device) for device in workers}
+                while waiting:
+                    finished, waiting = wait(waiting, timeout=0.5, return_when=FIRST_EXCEPTION)
+                    for worker in finished:
+                        worker.result()
+                    on_tick()
+            finally:
+                self._stop.set()
+
+    def _cut(self, group: Group, runs: Sequence[Run], shape: Shape) -> list[Chunk]:
+        in_step = collections.defaultdict(list)
+        for run in runs:
+            segments = self._places[run.id].segments if run.id in self._places else 0
+            in_step[run.config.rounds, run.config.eval_every, segments].append(run)
+        return [chunk for peers in in_step.values() for chunk in _chunks(group, peers, shape)]
+
+    def _work(self, device: Any) -> None:
+        while not self._stop.is_set():
+            with self._lock:
+                if not self._queue:
+                    return
+                chunk = self._queue.popleft()
+            try:
+                with chunk.group.numerics():
+                    self._train(chunk, device)
+            except (jax.errors.JaxRuntimeError, MemoryError) as error:
+                self._cut_again(chunk, halved(chunk.shape, error))
+
+    def _cut_again(self, chunk: Chunk, shape: Shape) -> None:
+        with self._lock:
+            halves = self._cut(chunk.group, [run for run in chunk.runs if run.id not in self.records], shape)
+            chunk.rounds_done = 0
+            self._chunks.extend(halves)
+            self._queue.extendleft(halves)
+
+    def _data_on(self, device: Any, group: Group) -> Any:
+        with self._lock:
+            if (group.source, device) not in self._data:
+                self._data[group.source, device] = jax.device_put(group.source.data, device)
+            return self._data[group.source, device]
+
+    def _train(self, chunk: Chunk, device: Any) -> None:
+        padded, size = chunk.slots, chunk.shape.size
+        start, advance = chunk.group.programs(chunk.shape, device)
+        configs = jax.device_put(stack_configs([run.config for run in padded]), device)
+        data = self._data_on(device, chunk.group)
+        edges = np.append(0, evaluation_rounds(padded[0].config)).astype(np.int32)
+        curves: dict[str, np.ndarray] = collections.defaultdict(lambda: np.full((size, len(edges) - 1), np.nan))
+
+        if padded[0].id in self._places:
+            structure = jax.tree.structure(chunk.group.state_shapes(size, device))
+            done, leaves, earlier, healthy = checkpoint.restore([self._places[run.id] for run in padded])
+            states = jax.device_put(jax.tree.unflatten(structure, leaves), device, may_alias=False)
+            for name, curve in earlier.items():
+                curves[name][:, :done] = curve
+        else:
+            done, states, healthy = 0, start(configs, data), np.ones(size, bool)
+
+        saved_at = time.monotonic()
+        while done < len(edges) - 1 and healthy.any():
+            states, *measured = advance(configs, data, states, edges[done], edges[done + 1])
+            metrics, finite = jax.device_get(measured)
+            healthy = healthy & finite
+            for name, values in metrics.items():
+                curves[name][:, done] = np.where(healthy, values, np.nan)
+            done += 1
+            chunk.rounds_done = int(edges[done])
+            stopping = self._stop.is_set()
+            if done < len(edges) - 1 and (stopping or time.monotonic() - saved_at >= self._checkpoint_seconds):
+                self._save(chunk, done, states, curves, healthy)
+                saved_at = time.monotonic()
+                if stopping:
+                    return
+
+        self._finish(chunk, states, curves, healthy)
+        chunk.rounds_done = int(edges[-1])
+
+    def _save(self, chunk: Chunk, done: int, states: Any, curves: Mapping[str, np.ndarray], healthy: Any) -> None:
+        if self._folder:
+            rows = list(chunk.rows.values())
+            leaves = [np.array(leaf)[rows] for leaf in jax.tree.leaves(states)]  # a view would block the donation
+            so_far = {name: curve[rows, :done] for name, curve in curves.items()}
+            snapshot = checkpoint.Snapshot(done, leaves, so_far, healthy[rows])
+            places = checkpoint.save(self._folder.in_flight, [run.id for run in chunk.runs], snapshot)
+            self._places.update(places)
+
+    def _finish(self, chunk: Chunk, states: Any, curves: Mapping[str, np.ndarray], healthy: np.ndarray) -> None:
+        algorithm = chunk.group.algorithm
+        states = jax.device_get(states) if self._folder and algorithm.model else None
+        for row, run in zip(chunk.rows.values(), chunk.runs, strict=True):
+            measured: Mapping[str, Any] = {name: curve[row] for name, curve in curves.items()}
+            if algorithm.finish:
+                measured = algorithm.finish(run.config, run.source.data, dict(measured))
+            record = {
+                "status": "ok" if healthy[row] else "diverged",
+                "round": evaluation_rounds(run.config).tolist(),
+                "metrics": {name: np.asarray(values).tolist() for name, values in measured.items()},
+            }
+            if self._folder:
+                model = None
+                if algorithm.model and healthy[row]:
+                    model = algorithm.model(jax.tree.map(lambda leaf, row=row: leaf[row], states))
+                self._folder.save_run(run.id, record, model)
+            self.records[run.id] = record
+        if self._folder:
+            checkpoint.discard(self._folder.in_flight, [run.id for run in chunk.runs])

@@ -1,0 +1,202 @@
+"""A sweep from end to end: plan, compile, train and collect."""
+
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+
+from sweep_jax import identity
+from sweep_jax.algorithm import Algorithm
+from sweep_jax.engine import compiler, devices, hosts
+from sweep_jax.engine.execute import Training
+from sweep_jax.engine.groups import Group
+from sweep_jax.engine.plan import Run, compile_groups, distinct, plan_runs
+from sweep_jax.errors import InputError
+from sweep_jax.store import checkpoint, results
+from sweep_jax.store.folder import ResultFolder
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Progress = Callable[[str, int, int], None]
+
+CHECKPOINT_SECONDS = 120.0
+_REFRESH_SECONDS = 60.0
+
+
+class Compiled(NamedTuple):
+    groups: list[Group]
+    workers: list[Any]
+    data_bytes: int
+    budget: int
+
+
+class Limits(NamedTuple):
+    chunk_size: int | None
+    budget: int  # bytes
+    repeatable: bool
+
+
+def no_progress(phase: str, done: int, total: int) -> None:
+    """The default: a library call prints nothing."""
+
+
+def sweep(
+    algorithm: Algorithm,
+    configs: Sequence[Any],
+    *,
+    data: Any = None,
+    out: str | Path | None = None,
+    chunk_size: int | None = None,
+    memory_gib: float | None = None,
+    checkpoint_seconds: float = CHECKPOINT_SECONDS,
+    progress: Progress = no_progress,
+    flags: Sequence[str] = (),
+    repeatable: bool = False,
+) -> "xr.Dataset":
+    """Train one run for each config, and return their curves over the dimensions `run` and `round`.
+
+    Args:
+        algorithm: What to train.
+        configs: The runs, such as from `grid`.
+        data: Data to use in place of what `algorithm.load` would read.
+        out: A result folder. Runs that it already holds are kept, and unfinished ones go on from their checkpoints.
+        chunk_size: The most runs in one compiled call. It changes results by rounding only.
+        memory_gib: Memory for data and chunks, on the host for a CPU and on each device otherwise.
+        checkpoint_seconds: The least time between two checkpoints of a chunk.
+        progress: Called with the phase ("compiling" or "training"), the work done and the total.
+        flags: The command line, for the manifest.
+        repeatable: Make a repeated or resumed sweep equal to the last bit on a GPU, at some cost in speed.
+
+    Returns:
+        A row for each config, with every setting, `run_id` and `status` ("ok" or "diverged") as coordinates.
+
+    Raises:
+        InputError: A setting, file or folder cannot be used. Nothing has been trained or overwritten.
+    """
+    check_chunk_size(chunk_size)
+    if not checkpoint_seconds >= 0:
+        raise InputError(f"--checkpoint_seconds={checkpoint_seconds}: must be at least 0.")
+    if out is None and jax.process_count() > 1:
+        raise InputError("--out is needed on several hosts: name a folder that all of them can write.")
+    runs = plan_runs(algorithm, configs, data)
+    limits = Limits(chunk_size, memory_budget(memory_gib), repeatable)
+    rows, defaults = [run.row() for run in runs], identity.added_defaults(algorithm.config)
+    if out is None:
+        compiled = compile_runs(algorithm, distinct(runs), distinct(runs), limits, progress)
+        records = _train(compiled, None, {}, checkpoint_seconds, progress)
+        return results.assemble(algorithm.name, rows, records, defaults)
+
+    folder = ResultFolder(out)
+    folder.check(algorithm.name, runs)
+    _check_states_fit(_groups(algorithm, unfinished(runs, folder), compiler.Goals()), limits.budget)
+    with folder.claim(algorithm.name, runs, flags) if hosts.is_first() else contextlib.nullcontext():
+        hosts.barrier("claimed")
+        pending, places = unfinished(runs, folder), checkpoint.find(folder.in_flight)
+        hosts.barrier("planned")
+        try:
+            with hosts.stopping_together(f"{folder.path.name}-{len(folder.manifest()['invocations'])}") as must_stop:
+                compiled = compile_runs(algorithm, hosts.share(pending), distinct(runs), limits, progress)
+                _train(compiled, folder, places, checkpoint_seconds, progress, must_stop)
+        except KeyboardInterrupt:
+            if hosts.is_first():
+                results.write_tables(folder)
+            raise
+        if hosts.is_first():
+            checkpoint.discard_finished(folder.in_flight, folder.is_finished)
+            _write_report(algorithm, folder)
+    return results.assemble(algorithm.name, rows, folder.records([run.id for run in runs]), defaults)
+
+
+def check_chunk_size(chunk_size: int | None) -> None:
+    if chunk_size is not None and chunk_size < 1:
+        raise InputError(f"--chunk_size={chunk_size}: must be at least 1.")
+
+
+def memory_budget(memory_gib: float | None) -> int:
+    if memory_gib is None:
+        return devices.default_budget()
+    if not 0 < memory_gib < 1e6:
+        raise InputError(f"--memory_gib={memory_gib}: must be above 0 and below 1,000,000.")
+    return int(memory_gib * devices.GIB)
+
+
+def unfinished(runs: Sequence[Run], folder: ResultFolder) -> list[Run]:
+    return [run for run in distinct(runs) if not folder.is_finished(run.id)]
+
+
+def compile_runs(
+    algorithm: Algorithm, runs: Sequence[Run], whole_sweep: Sequence[Run], limits: Limits, progress: Progress
+) -> Compiled:
+    """Compile every group before any trains, so that a setting which cannot fit is refused at the start.
+
+    A repeatable sweep shapes its chunks for `whole_sweep`, so that it goes on with the programs that it began with.
+    """
+    workers, budget = devices.workers(), limits.budget
+    goals = compiler.Goals(2 * len(whole_sweep) > len(workers) * jax.process_count(), limits.repeatable)
+    groups = _groups(algorithm, runs, goals)
+    _check_states_fit(groups, budget)
+    left = budget - _data_bytes(groups)
+    members = {run.id: group for group in compile_groups(whole_sweep if limits.repeatable else runs) for run in group}
+
+    def fit(group: Group) -> None:
+        group.fit(left, workers, limits.chunk_size, compilers, shaped_for=members[group.runs[0].id])
+
+    progress("compiling", 0, len(groups))
+    # Tracing holds the GIL and compiling does not, so one group is traced while others compile.
+    with ThreadPoolExecutor(len(workers)) as compilers, ThreadPoolExecutor(len(workers)) as tracers:
+        for done, _ in enumerate(tracers.map(fit, groups)):
+            progress("compiling", done + 1, len(groups))
+    if groups and len(set(workers)) == 1:  # cores share one memory, so large runs may have to take turns
+        workers = workers[: max(1, left // max(1, *(group.chunk_bytes for group in groups)))]
+    return Compiled(groups, workers, budget - left, budget)
+
+
+def _groups(algorithm: Algorithm, runs: Sequence[Run], goals: compiler.Goals) -> list[Group]:
+    return [Group(algorithm, members, goals) for members in compile_groups(runs)]
+
+
+def _data_bytes(groups: Sequence[Group]) -> int:
+    return sum({group.source: group.data_bytes() for group in groups}.values())
+
+
+def _check_states_fit(groups: Sequence[Group], budget: int) -> None:
+    left = budget - _data_bytes(groups)
+    for group in groups:
+        group.check_state_fits(left, jax.local_devices()[0])
+
+
+def _train(
+    compiled: Compiled,
+    folder: ResultFolder | None,
+    places: dict[str, checkpoint.Place],
+    checkpoint_seconds: float,
+    progress: Progress,
+    must_stop: Callable[[], bool] = lambda: False,
+) -> dict[str, dict[str, Any]]:
+    training = Training(compiled.groups, folder, places, checkpoint_seconds)
+    total = sum(run.config.rounds for group in compiled.groups for run in group.runs)
+    refresh_at = time.monotonic() + _REFRESH_SECONDS
+
+    def on_tick() -> None:
+        nonlocal refresh_at
+        if must_stop():
+            training.stop()
+        progress("training", training.rounds_done(), total)
+        if folder and hosts.is_first() and (began := time.monotonic()) > refresh_at:
+            results.write_tables(folder)
+            refresh_at = began + max(_REFRESH_SECONDS, 50 * (time.monotonic() - began))  # at most 2% of the time
+
+    progress("training", 0, total)
+    training.run(compiled.workers, on_tick)
+    return training.records
+
+
+def _write_report(algorithm: Algorithm, folder: ResultFolder) -> None:
+    from sweep_jax.reports.standard import write_report  # pandas and matplotlib are slow to import
+
+    (algorithm.report or write_report)(results.write_tables(folder), folder.path)

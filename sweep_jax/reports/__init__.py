@@ -1,0 +1,1 @@
+"""Statistics over seeds, and the tables, figures and pages that show them."""

@@ -1,0 +1,1 @@
+"""Looking for the best setting on validation data."""

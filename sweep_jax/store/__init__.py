@@ -1,0 +1,1 @@
+"""What is kept on disk: result folders, checkpoints and data files."""

@@ -1,0 +1,115 @@
+"""Orbax checkpoints of chunks in flight. They are restored run by run, so the chunk size and devices may change."""
+
+import contextlib
+import hashlib
+import logging
+import shutil
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from sweep_jax.store import files
+
+_ORBAX = threading.Lock()  # its saves signal each other through process-wide counters
+
+
+class Snapshot(NamedTuple):
+    """Runs after `segments` evaluations. Every array has a leading axis of runs."""
+
+    segments: int
+    state_leaves: list[np.ndarray]
+    curves: dict[str, np.ndarray]  # (run, segments)
+    healthy: np.ndarray
+
+
+class Place(NamedTuple):
+    """Where a run's latest checkpoint is."""
+
+    segments: int
+    folder: Path
+    row: int
+
+
+def _folder(root: Path, run_ids: Sequence[str]) -> Path:
+    return root / hashlib.sha256(" ".join(run_ids).encode()).hexdigest()[:16]
+
+
+@contextlib.contextmanager
+def _manager(folder: Path) -> Iterator[tuple[Any, Any]]:
+    with _ORBAX:
+        import orbax.checkpoint as ocp
+
+        from sweep_jax.store.checkpoint_item import Item
+
+        logging.getLogger("absl").addFilter(_not_from_orbax)
+        host = jax.process_index()
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=1,
+            create=False,
+            cleanup_tmp_directories=True,
+            enable_async_checkpointing=False,
+            # Each host owns its chunks, and must not wait for the others.
+            multiprocessing_options=ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host}),
+        )
+        with ocp.CheckpointManager(folder.resolve(), options=options) as manager:
+            yield manager, Item
+
+
+def _not_from_orbax(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.CRITICAL or "orbax" not in record.pathname
+
+
+def save(root: Path, run_ids: Sequence[str], snapshot: Snapshot) -> dict[str, Place]:
+    """Write a chunk's checkpoint in place of its last one, and return where each run now is."""
+    folder = _folder(root, run_ids)
+    folder.mkdir(parents=True, exist_ok=True)
+    files.write_json(folder / "runs.json", {"run_ids": list(run_ids)})
+    # A dict, since Flax splits an array past msgpack's size limit only there.
+    state = {str(index): leaf for index, leaf in enumerate(snapshot.state_leaves)}
+    tree = {"state": state, "curves": dict(snapshot.curves), "healthy": snapshot.healthy}
+    with _manager(folder) as (manager, item):
+        manager.save(snapshot.segments, args=item(tree))
+    return {run_id: Place(snapshot.segments, folder, row) for row, run_id in enumerate(run_ids)}
+
+
+def find(root: Path) -> dict[str, Place]:
+    """The furthest checkpoint of each run. Orbax gives a step its plain number only once it is whole."""
+    places: dict[str, Place] = {}
+    for listing in sorted(root.glob("*/runs.json")):
+        steps = [int(path.name) for path in listing.parent.iterdir() if path.name.isdigit()]
+        for row, run_id in enumerate(files.read_json(listing)["run_ids"]):
+            if steps and (run_id not in places or places[run_id].segments < max(steps)):
+                places[run_id] = Place(max(steps), listing.parent, row)
+    return places
+
+
+def restore(places: Sequence[Place]) -> Snapshot:
+    """Stack runs that stopped at the same evaluation."""
+    rows: dict[Place, Any] = {}
+    for folder in {place.folder for place in places}:
+        with _manager(folder) as (manager, item):
+            tree = manager.restore(places[0].segments, args=item())
+        for place in places:
+            if place.folder == folder:
+                rows[place] = jax.tree.map(lambda leaf, row=place.row: np.array(leaf[row]), tree)
+    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *(rows[place] for place in places))
+    leaves = [stacked["state"][str(index)] for index in range(len(stacked["state"]))]
+    return Snapshot(places[0].segments, leaves, stacked["curves"], stacked["healthy"])
+
+
+def discard(root: Path, run_ids: Sequence[str]) -> None:
+    shutil.rmtree(_folder(root, run_ids), ignore_errors=True)
+
+
+def discard_finished(root: Path, is_finished: Callable[[str], bool]) -> None:
+    """Remove the checkpoints that no unfinished run needs."""
+    for folder in root.glob("*/"):
+        listing = folder / "runs.json"
+        if not listing.exists() or all(map(is_finished, files.read_json(listing)["run_ids"])):
+            shutil.rmtree(folder)
+    with contextlib.suppress(OSError):
+        root.rmdir()

@@ -1,0 +1,141 @@
+"""Users' labelled arrays: reading an .npz, checking it, and splitting it."""
+
+import math
+import zipfile
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from sweep_jax.errors import InputError
+from sweep_jax.store.files import require_known_version
+
+MAX_FILE_GIB = 64
+
+
+class Split(NamedTuple):
+    """Disjoint, sorted sample indices. `validation` may be empty."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+
+
+def read_arrays(path: str | Path, required: tuple[str, ...] = ("x", "label")) -> dict[str, np.ndarray]:
+    """Read every array of an .npz under its lower-case name. Nothing is unpickled."""
+    path = Path(path).expanduser()
+    if not path.is_file():
+        raise InputError(f"{path}: no such file.")
+    arrays = {}
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_FILE_GIB * 2**30:
+                raise InputError(f"{path} unpacks to more than {MAX_FILE_GIB} GiB, the limit for a data file.")
+        with np.load(path, allow_pickle=False) as stored:
+            for name in stored.files:
+                if name.lower() in arrays:
+                    raise InputError(f"{path} has two arrays named {name.lower()}, in different letter case.")
+                arrays[name.lower()] = _read_array(path, stored, name)
+    except (OSError, EOFError, zipfile.BadZipFile, zlib.error, MemoryError) as error:
+        raise InputError(f"{path} is not a readable .npz file ({error}). Save it with numpy.savez.") from None
+    require_known_version(path, np.squeeze(arrays.get("format_version", 1)).tolist())
+    if missing := [name for name in required if name not in arrays]:
+        raise InputError(f"{path} has no array named {missing[0]}; it holds {', '.join(arrays) or 'none'}.")
+    return arrays
+
+
+def _read_array(path: Path, stored: np.lib.npyio.NpzFile, name: str) -> np.ndarray:
+    try:
+        return np.asarray(stored[name])
+    except ValueError as error:
+        advice = " Save numbers, or text as array.astype(str)." if "pickle" in str(error) else ""
+        raise InputError(f"{path}: the array {name} cannot be read ({error}).{advice}") from None
+
+
+def require_finite(array: np.ndarray, what: str) -> None:
+    """Refuse anything but finite real numbers. `what` names the array, as in "data.npz: x"."""
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{what} must hold real numbers, not {array.dtype}.")
+    finite = np.isfinite(array)
+    if not finite.all():
+        first = tuple(int(index) for index in np.unravel_index(np.argmin(finite), array.shape))
+        count = finite.size - np.count_nonzero(finite)
+        raise InputError(f"{what} has {count:,} NaN or infinite values, the first at index {first}.")
+
+
+def per_sample(array: np.ndarray, samples: int, what: str) -> np.ndarray:
+    """Return shape (samples,) from a vector, a column or a row."""
+    if array.size != samples or samples not in array.shape:
+        raise InputError(f"{what} has shape {array.shape}; it needs one value for each of the {samples:,} samples.")
+    return array.reshape(samples)
+
+
+def as_mask(array: np.ndarray, what: str) -> np.ndarray:
+    """Return booleans from booleans, or from zeros and ones."""
+    if array.dtype.kind not in "biuf" or not np.isin(array, (0, 1)).all():
+        raise InputError(f"{what} must be true or false (or 1 or 0) for each entry.")
+    return array.astype(bool)
+
+
+def encode_labels(label: np.ndarray, samples: int, what: str) -> tuple[np.ndarray, np.ndarray]:
+    """Number the classes from 0 in sorted order, from whole numbers, text or one-hot rows.
+
+    Returns the codes, int32 (samples,), and the original value of each class, (classes,).
+    """
+    if label.ndim == 2 and len(label) == samples and label.shape[1] > 1 and label.dtype.kind in "biuf":
+        if not (np.isin(label, (0, 1)).all() and (label.sum(axis=1) == 1).all()):
+            raise InputError(f"{what} has shape {label.shape}, but its rows are not one-hot.")
+        label = label.argmax(axis=1)
+    label = per_sample(label, samples, what)
+    if label.dtype.kind not in "US":
+        require_finite(label, what)
+        if label.dtype.kind == "f" and (label != np.round(label)).any():
+            raise InputError(f"{what} must hold class numbers or names, not fractions.")
+        label = label.astype(np.int64)
+    classes, codes = np.unique(label, return_inverse=True)
+    if len(classes) < 2:
+        raise InputError(f"{what} has {len(classes)} class; training needs at least two.")
+    return codes.astype(np.int32), classes
+
+
+def split_samples(
+    label: np.ndarray, test: np.ndarray | None, test_fraction: float, validation_fraction: float, seed: int, what: str
+) -> Split:
+    """Split by the mask `test`, or else at random within each class. Validation samples come from the rest.
+
+    `what` names the data in messages.
+    """
+    generator = np.random.default_rng(seed)
+    everything = np.arange(len(label))
+    if test is None:
+        tested = _stratified_share(generator, everything, label, test_fraction)
+    else:
+        tested = everything[as_mask(per_sample(test, len(label), f"{what}: test"), f"{what}: test")]
+    rest = np.setdiff1d(everything, tested)
+    if not len(tested) or not len(rest):
+        cause = f"--test_fraction={test_fraction}" if test is None else "its array test"
+        raise InputError(
+            f"{what}: {cause} leaves {len(rest)} training and {len(tested)} test samples; both are needed."
+        )
+    validation = _stratified_share(generator, rest, label, validation_fraction)
+    if validation_fraction > 0 and not len(validation):
+        raise InputError(f"--validation_fraction={validation_fraction} holds out no sample of {what}.")
+    return Split(np.setdiff1d(rest, validation), validation, tested)
+
+
+def _stratified_share(generator: np.random.Generator, pool: np.ndarray, label: np.ndarray, share: float) -> np.ndarray:
+    """About `share` of each class in the pool, always leaving one of its samples behind."""
+    shuffled = generator.permutation(pool)
+    by_class = shuffled[np.argsort(label[shuffled], kind="stable")]
+    classes = np.split(by_class, np.flatnonzero(np.diff(label[by_class])) + 1)
+    return np.sort(
+        np.concatenate([part[: min(math.floor(share * len(part) + 0.5), len(part) - 1)] for part in classes])
+    )
+
+
+def feature_scale(x: np.ndarray, axis: int | tuple[int, ...] | None) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and deviation over `axis`, in float64 so that any units work. A constant feature gets deviation 1."""
+    mean = x.mean(axis, dtype=np.float64)
+    deviation = x.std(axis, dtype=np.float64)
+    return mean, np.where(deviation > 1e-12 * np.abs(mean), deviation, 1.0)
