@@ -18,6 +18,7 @@ lint: $(VENV)/.installed-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 benchmark: $(VENV)/.installed-bench $(VENV)-pfl/.installed
 	$(BIN)/python -m benchmarks.run --pfl_python=$(VENV)-pfl/bin/python $(FLAGS)

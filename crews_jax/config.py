@@ -4,21 +4,30 @@ The paper gives no value for any training setting, so those defaults are the pro
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import flax.linen as nn
 
-from crews_jax.learning.optimizers import OPTIMIZERS, SCHEDULES
-from crews_jax.methods import AGGREGATORS, METHODS, backbone
+from crews_jax.data.loading import DataSettings
+from crews_jax.learning.alignment import ALIGNMENTS
+from crews_jax.learning.metrics import METRICS
+from crews_jax.learning.optimizers import OPTIMIZERS
+from crews_jax.learning.replay import REPLAYS
+from crews_jax.learning.settings import LearningSettings
+from crews_jax.methods import AGGREGATORS, METHODS, Method, backbone
 from crews_jax.models.architecture import LOSSES
 from crews_jax.models.baselines.plugvfl import drop_receivers
 from crews_jax.models.encoders import ENCODERS
+from crews_jax.models.settings import ModelSettings
 from crews_jax.network.availability import CONDITIONS
+from crews_jax.network.settings import NetworkSettings
 from sweep_jax import RunConfig, config, setting
 from sweep_jax.layout import form_setting
 from sweep_jax.precision import precision_setting
+from sweep_jax.schedules import SCHEDULES
 
-Rule = Callable[[Any], bool]
+COMMAND = "crews-sweep"
+
+Rule = Callable[["CrewsConfig"], bool]
 
 
 def _trains_under(*names: str) -> Rule:
@@ -34,21 +43,21 @@ def _under(*names: str) -> Rule:
     return lambda c: _trains_under(*names)(c) or _tests_under(*names)(c)
 
 
-def _replays(c: Any) -> bool:
-    return METHODS[c.method].replays
+def _replays(c: "CrewsConfig") -> bool:
+    return METHODS.of(c).replays
 
 
-def _aligns(c: Any) -> bool:
-    return METHODS[c.method].aligns
+def _aligns(c: "CrewsConfig") -> bool:
+    return METHODS.of(c).aligns
 
 
-def _on_backbone(c: Any) -> bool:
-    return METHODS[c.method].modules is backbone
+def _on_backbone(c: "CrewsConfig") -> bool:
+    return METHODS.of(c).modules is backbone
 
 
 @config
-class CrewsConfig(RunConfig):
-    """One run. From Python, `encoder`, `aggregator`, `condition`, `optimizer` and `loss` also take your own objects."""
+class CrewsConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, NetworkSettings):
+    """One run. A setting that takes a name takes a part of your own too."""
 
     rounds: int = setting(2000, "Training rounds (T), of one batch each.", at_least=1, at_most=100_000_000)
     eval_every: int = setting(500, "Rounds between evaluations. The last round is always evaluated.", at_least=1)
@@ -71,7 +80,7 @@ class CrewsConfig(RunConfig):
     split_seed: int = setting(0, "Seed of the split.", data=True, at_least=0)
 
     # Method
-    method: str = setting("crews", "CREWS, an ablation of it, or a baseline.", choices=METHODS)
+    method: str | Method = setting("crews", "CREWS, an ablation of it, or a baseline.", choices=METHODS)
     encoder: str | nn.Module = setting("conv", "The encoder (f_k).", choices=ENCODERS, used_when=_on_backbone)
     aggregator: str | nn.Module = setting(
         "mean", "The pooling of the set aggregator (g_phi); mean is Eq 6.", choices=AGGREGATORS, used_when=_on_backbone
@@ -89,7 +98,7 @@ class CrewsConfig(RunConfig):
         "PlugVFL's chance of leaving a receiver out of a batch.",
         at_least=0,
         below=1,
-        used_when=lambda c: METHODS[c.method].thin is drop_receivers,
+        used_when=lambda c: METHODS.of(c).thin is drop_receivers,
     )
     shots: int = setting(
         0,
@@ -97,7 +106,7 @@ class CrewsConfig(RunConfig):
         static=True,
         at_least=0,
         at_most=1000,
-        used_when=lambda c: METHODS[c.method].adapt is not None,
+        used_when=lambda c: METHODS.of(c).adapt is not None,
     )
 
     # Training
@@ -105,17 +114,27 @@ class CrewsConfig(RunConfig):
     learning_rate: float | None = setting(None, "Step size (eta_phi); by default the method's own.", at_least=0)
     encoder_learning_rate: float | None = setting(None, "The encoders' step size (eta_theta), if another.", at_least=0)
     optimizer: str | Callable = setting("adamw", "The optimiser of every network.", choices=OPTIMIZERS)
-    schedule: str = setting("cosine", "How the step size changes over the rounds.", choices=SCHEDULES)
-    weight_decay: float = setting(0.05, "AdamW's decay.", at_least=0, used_when=lambda c: c.optimizer == "adamw")
+    schedule: str | Callable = setting("cosine", "How the step size changes over the rounds.", choices=SCHEDULES)
+    weight_decay: float = setting(0.05, "AdamW's decay.", at_least=0, used_when=OPTIMIZERS.is_one_of("adamw"))
     loss: str | Callable = setting("cross_entropy", "The loss of Eq 7 and Eq 14.", choices=LOSSES)
     precision: str = precision_setting()
     form: str = form_setting(fused="with the encoder as one kernel of an NVIDIA GPU")
 
     # Alignment (Eq 9)
+    alignment: str | Callable = setting(
+        "elastic", "How encoders are aligned; elastic is Eq 9.", choices=ALIGNMENTS, used_when=_aligns, added=True
+    )
     align_strength: float = setting(0.5, "Pull to the consensus (mu).", at_least=0, at_most=1, used_when=_aligns)
     align_every: int = setting(10, "Rounds between alignments (T_align).", at_least=1, used_when=_aligns)
 
     # Replay (Eq 10-15)
+    replay: str | Callable = setting(
+        "priority",
+        "Which absent receivers are replayed; priority is Eq 10-13.",
+        choices=REPLAYS,
+        used_when=_replays,
+        added=True,
+    )
     replay_weight: float = setting(
         0.9, "Base of the replay weight (lambda_0).", at_least=0, at_most=1, used_when=_replays
     )
@@ -131,7 +150,7 @@ class CrewsConfig(RunConfig):
     identity: bool = setting(
         False,
         "Add a learned embedding of each receiver before the pooling.",
-        used_when=lambda c: _on_backbone(c) and isinstance(c.aggregator, str),
+        used_when=lambda c: _on_backbone(c) and AGGREGATORS.is_one_of("mean")(c),
     )
     solo_weight: float | None = setting(
         None, "Weight of a loss on each receiver alone, which favours rare ones.", at_least=0, used_when=_on_backbone
@@ -216,4 +235,8 @@ class CrewsConfig(RunConfig):
     )
     test_draws: int = setting(
         4, "Rounds drawn for each test sample, where accuracy is not exact.", static=True, at_least=1, at_most=1000
+    )
+
+    metrics: str | Callable = setting(
+        "none", "Extra metrics; receivers counts those present and replayed.", choices=METRICS, added=True
     )

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -14,24 +14,30 @@ from crews_jax.models.architecture import LOSSES, Networks
 from crews_jax.models.baselines import efficientfi, fewsense, onefi, plugvfl
 from crews_jax.models.embedding import ReceiverEmbedding
 from crews_jax.models.encoders import ENCODERS
+from crews_jax.models.settings import ModelSettings
+from sweep_jax import InputError
 from sweep_jax.layout import form_of
-
-if TYPE_CHECKING:
-    from crews_jax.config import CrewsConfig
-
-AGGREGATORS = {"mean": SetAggregator}
+from sweep_jax.parts.slots import Slot, bound, is_module
 
 
-def backbone(config: "CrewsConfig", classes: int) -> tuple[nn.Module, nn.Module]:
+def _set_mean(classes: int, config: ModelSettings) -> nn.Module:
+    return SetAggregator(classes, ReceiverEmbedding if config.identity else None, form_of(config))
+
+
+AGGREGATORS: Slot[Callable[..., nn.Module]] = Slot(
+    "aggregator",
+    "a flax.linen.Module (z, present, order) -> logits (sample, class), or a function (classes) that gives one",
+    {"mean": _set_mean},
+    needs=(),
+)
+
+
+def backbone(config: ModelSettings, classes: int) -> tuple[nn.Module, nn.Module]:
     """Eq 2 and Eq 6, or the user's own modules in their place."""
-    encoder = ENCODERS[config.encoder](form=form_of(config)) if isinstance(config.encoder, str) else config.encoder
-    if not isinstance(config.aggregator, str):
-        return encoder, config.aggregator
-    tag = ReceiverEmbedding if config.identity else None
-    return encoder, AGGREGATORS[config.aggregator](classes, tag, form_of(config))
+    return ENCODERS.module(config, classes=classes), AGGREGATORS.module(config, classes=classes)
 
 
-def keep_all(config: "CrewsConfig", present: jax.Array, key: jax.Array) -> jax.Array:
+def keep_all(config: ModelSettings, present: jax.Array, key: jax.Array) -> jax.Array:
     return present
 
 
@@ -49,28 +55,35 @@ class Method:
             all take that of CREWS, so that two of them differ only in their mechanism.
     """
 
-    modules: Callable[["CrewsConfig", int], tuple[nn.Module, nn.Module]] = backbone
+    modules: Callable[[ModelSettings, int], tuple[nn.Module, nn.Module]] = backbone
     nominal_loss: Callable[..., jax.Array] = fused_loss
-    thin: Callable[["CrewsConfig", jax.Array, jax.Array], jax.Array] = keep_all
+    thin: Callable[[ModelSettings, jax.Array, jax.Array], jax.Array] = keep_all
     replays: bool = False
     aligns: bool = False
     adapt: Callable[..., Any] | None = None
     learning_rate: float = 6e-3
 
 
-METHODS = {
-    "crews": Method(replays=True, aligns=True),
-    "backbone": Method(),
-    "replay": Method(replays=True),
-    "epa": Method(aligns=True),
-    "plugvfl": Method(thin=plugvfl.drop_receivers),
-    "plugvfl_epa": Method(thin=plugvfl.drop_receivers, aligns=True),
-    "onefi": Method(onefi.modules, learning_rate=3e-3),
-    "fewsense": Method(fewsense.modules, nominal_loss=separate_loss, adapt=fewsense.adapt),
-    "efficientfi": Method(efficientfi.modules),
-}
+METHODS: Slot[Method] = Slot(
+    "method",
+    "an instance of crews_jax.methods.Method",
+    {
+        "crews": Method(replays=True, aligns=True),
+        "backbone": Method(),
+        "replay": Method(replays=True),
+        "epa": Method(aligns=True),
+        "plugvfl": Method(thin=plugvfl.drop_receivers),
+        "plugvfl_epa": Method(thin=plugvfl.drop_receivers, aligns=True),
+        "onefi": Method(onefi.modules, learning_rate=3e-3),
+        "fewsense": Method(fewsense.modules, nominal_loss=separate_loss, adapt=fewsense.adapt),
+        "efficientfi": Method(efficientfi.modules),
+    },
+    needs=tuple(field.name for field in dataclasses.fields(Method)),
+)
 
 
-def networks_of(config: "CrewsConfig", data: Views) -> Networks:
-    loss = LOSSES[config.loss] if isinstance(config.loss, str) else config.loss
-    return Networks(*METHODS[config.method].modules(config, data.classes), loss, config.precision)
+def networks_of(config: ModelSettings, data: Views) -> Networks:
+    encoder, server = METHODS.of(config).modules(config, data.classes)
+    if strangers := [type(each).__name__ for each in (encoder, server) if not is_module(each)]:
+        raise InputError(f"it gives a {strangers[0]}, where a Flax module is needed")
+    return Networks(encoder, server, bound(LOSSES.of(config), 2, config=config), config.precision)

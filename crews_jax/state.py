@@ -1,17 +1,22 @@
 """What a run carries from round to round, and what each round records."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from crews_jax.config import CrewsConfig
 from crews_jax.data.views import Views
+from crews_jax.learning.alignment import ALIGNMENTS
 from crews_jax.learning.batches import Batch
+from crews_jax.learning.metrics import METRICS
 from crews_jax.learning.optimizers import Learner, new_learner
-from crews_jax.learning.replay import Cache, Participation, Replay
+from crews_jax.learning.replay import REPLAYS, Cache, Participation, Replay
 from crews_jax.methods import METHODS, networks_of
-from crews_jax.network.availability import Arrivals
+from crews_jax.network.availability import CONDITIONS, Arrivals
+from sweep_jax.parts.scope import States, initial_states
+from sweep_jax.schedules import SCHEDULES
+from sweep_jax.types import Metrics, PyTree
 
 
 class State(NamedTuple):
@@ -19,6 +24,7 @@ class State(NamedTuple):
     server: Learner  # phi
     participation: Participation
     cache: Cache | None  # None for a method without replay
+    parts: States = {}
 
 
 class Round(NamedTuple):
@@ -28,8 +34,9 @@ class Round(NamedTuple):
     batch: Batch  # its `receivers` are S_t
     replay: Replay | None  # w_t, p_t, R_t and lambda_t; None for a method without replay
     nominal_loss: jax.Array  # Eq 7; 0 for an empty S_t
-    server_gradient: Any  # of Eq 15, with respect to phi
-    unaligned: Any  # the encoders' parameters after their step and before Eq 9
+    server_gradient: PyTree  # of Eq 15, with respect to phi
+    unaligned: PyTree  # the encoders' parameters after their step and before Eq 9
+    metrics: Metrics = {}  # that the parts reported
 
 
 def init(config: CrewsConfig, data: Views, key: jax.Array) -> State:
@@ -43,5 +50,6 @@ def init(config: CrewsConfig, data: Views, key: jax.Array) -> State:
         encoders,
         new_learner(config, server.get("params", {})),
         Participation(never, never),
-        cache if METHODS[config.method].replays else None,
+        cache if METHODS.of(config).replays else None,
+        initial_states(config, [CONDITIONS, SCHEDULES, REPLAYS, ALIGNMENTS, METRICS], receivers=data.receivers),
     )

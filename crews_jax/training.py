@@ -1,42 +1,51 @@
 """CREWS as the sweep engine sees it."""
 
 import dataclasses
-from typing import Any
+import functools
 
 import jax
 import numpy as np
 
 from crews_jax.algorithm import train_round
-from crews_jax.checks import check
-from crews_jax.config import CrewsConfig
+from crews_jax.checks import check, check_data
+from crews_jax.config import COMMAND, CrewsConfig
 from crews_jax.data.loading import load
 from crews_jax.data.views import Views
 from crews_jax.inference.evaluation import accuracies
+from crews_jax.learning.metrics import METRICS
 from crews_jax.methods import METHODS
 from crews_jax.state import State, init
+from crews_jax.trials import TRIALS
 from sweep_jax import Algorithm, Mean
+from sweep_jax.algorithm import built_in
 from sweep_jax.engine.plan import evaluation_rounds
+from sweep_jax.parts.scope import Scope, joined
 from sweep_jax.precision import products_in
+from sweep_jax.types import Metrics, PyTree
 
 
-def step(config: CrewsConfig, data: Views, state: State, key: jax.Array, t: jax.Array) -> tuple[State, dict[str, Any]]:
+def step(config: CrewsConfig, data: Views, state: State, key: jax.Array, t: jax.Array) -> tuple[State, Metrics]:
     with products_in(config.precision):  # of the gradients too
         state, record = train_round(config, data, state, key, t)
-    train_loss = Mean(record.nominal_loss, record.batch.receivers.any())
-    return state, {"train_loss": train_loss, **(record.arrivals.metrics or {})}
+        parts = Scope(config, state.parts, key, t=t)
+        extra = parts.call(METRICS, state._replace(parts={}), record._replace(metrics={}))
+    standard = {"train_loss": Mean(record.nominal_loss, record.batch.receivers.any())}
+    reported = (record.arrivals.metrics or {}, record.metrics, parts.metrics, extra)
+    return state._replace(parts=parts.states), functools.reduce(joined, reported, standard)
 
 
-def model(state: State) -> dict[str, Any]:
+def model(state: State) -> dict[str, PyTree]:
     return {"encoders": state.encoders.params, "server": state.server.params}
 
 
-def evaluate(config: CrewsConfig, data: Views, state: State, key: jax.Array) -> dict[str, jax.Array]:
+def evaluate(config: CrewsConfig, data: Views, state: State, key: jax.Array) -> Metrics:
     return accuracies(config, data, model(state), key)
 
 
 def complete(config: CrewsConfig, data: Views) -> CrewsConfig:
+    check_data(data)
     if config.learning_rate is None:
-        return dataclasses.replace(config, learning_rate=METHODS[config.method].learning_rate)
+        return dataclasses.replace(config, learning_rate=METHODS.of(config).learning_rate)
     return config
 
 
@@ -48,24 +57,27 @@ def add_wall_time(config: CrewsConfig, data: Views, curves: dict[str, np.ndarray
     return curves
 
 
-CREWS = Algorithm(
-    name="crews-sweep",
-    config=CrewsConfig,
-    init=init,
-    step=step,
-    evaluate=evaluate,
-    load=load,
-    complete=complete,
-    check=check,
-    model=model,
-    finish=add_wall_time,
-    ceilings={"train_loss": 1e4},
-    cpu_options={
-        # A round is hundreds of small kernels. The older emitters compile them in half the time, and run as fast.
-        "xla_cpu_use_fusion_emitters": False,
-        "xla_cpu_parallel_codegen_split_count": 1,
-        "xla_cpu_copy_insertion_use_region_analysis": True,  # or each encoder's step copies the moments of all
-        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-        "xla_cpu_prefer_vector_width": 512,
-    },
+CREWS = built_in(
+    Algorithm(
+        name=COMMAND,
+        config=CrewsConfig,
+        init=init,
+        step=step,
+        evaluate=evaluate,
+        load=load,
+        complete=complete,
+        check=check,
+        model=model,
+        finish=add_wall_time,
+        ceilings={"train_loss": 1e4},
+        cpu_options={
+            # A round is hundreds of small kernels. The older emitters compile them in half the time, and run as fast.
+            "xla_cpu_use_fusion_emitters": False,
+            "xla_cpu_parallel_codegen_split_count": 1,
+            "xla_cpu_copy_insertion_use_region_analysis": True,  # or each encoder's step copies the moments of all
+            "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+            "xla_cpu_prefer_vector_width": 512,
+        },
+        trials=TRIALS,
+    )
 )

@@ -1,22 +1,21 @@
 """Completing a config from its data, and refusing what cannot run. All of it happens on the host."""
 
 import dataclasses
-from typing import Any
 
-import jax
 import numpy as np
 
-from fl_jax.broadcast import Reception
-from fl_jax.classifier import classifier
-from fl_jax.config import MAX_BLOCK_SLOTS, FLConfig
+from fl_jax.classifier import parameter_count
+from fl_jax.config import FLConfig
 from fl_jax.data.dataset import Dataset
-from fl_jax.downlink.wireless import CHANNELS
-from fl_jax.learning.server import SERVER_OPTIMIZERS
+from fl_jax.downlink.wireless import pilot_gain_of
+from fl_jax.learning import server
 from fl_jax.phy import scheduling
 from fl_jax.phy.power import check_link
-from fl_jax.phy.schemes import SCHEMES
+from fl_jax.phy.schemes import scheme_of
+from fl_jax.phy.settings import MAX_BLOCK_SLOTS
 from fl_jax.phy.symbols import symbol_count
 from sweep_jax import InputError
+from sweep_jax.types import Value
 
 DEFAULT_CLIENTS = 50
 DEFAULT_STEPS = 5
@@ -30,15 +29,15 @@ def complete(config: FLConfig, data: Dataset) -> FLConfig:
         raise InputError(f"data must come from fl_jax.make_dataset(x, label), not be a {type(data).__name__}.")
     partition = config.partition or ("iid" if data.client is None else "given")
     is_image = len(data.sample_shape) in (2, 3) and min(data.sample_shape[:2]) >= 16
-    defaults: dict[str, Any] = {
+    defaults: dict[str, Value] = {
         "model": "cnn" if is_image else "mlp",
         "partition": partition,
         "clients": data.clients if partition == "given" and data.clients else DEFAULT_CLIENTS,
         "local_steps": DEFAULT_STEPS if config.local_epochs is None else None,
-        "server_learning_rate": SERVER_OPTIMIZERS[config.server_optimizer].default_rate,
+        "server_learning_rate": server.learning_rate(config),
     }
     chosen = {name: value for name, value in defaults.items() if getattr(config, name) is None}
-    return dataclasses.replace(config, **chosen, pilot_gain=CHANNELS[config.channel].pilot_gain or config.pilot_gain)
+    return dataclasses.replace(config, **chosen, pilot_gain=pilot_gain_of(config))
 
 
 def check(config: FLConfig, data: Dataset) -> None:
@@ -46,10 +45,7 @@ def check(config: FLConfig, data: Dataset) -> None:
     if config.local_steps is not None and config.local_epochs is not None:
         raise InputError("--local_steps and --local_epochs exclude each other; give one of them.")
     _check_devices(config, data)
-    parameters = _check_model(config, data)
-    if not isinstance(config.fill, str):
-        _check_fill(config.fill, parameters)
-    check_downlink(config, parameters)
+    check_downlink(config, _check_model(config, data))
 
 
 def _check_devices(config: FLConfig, data: Dataset) -> None:
@@ -82,27 +78,16 @@ def _check_model(config: FLConfig, data: Dataset) -> int:
             f"--model={config.model} needs images, (height, width) or (height, width, channel), but the samples have "
             f"shape {data.sample_shape}. Use --model=mlp."
         )
-    if not isinstance(config.model, str) and (isinstance(config.model, type) or not hasattr(config.model, "apply")):
-        raise InputError(f"--model={config.model}: must be a name or an instance of a flax.linen.Module.")
-    parameters = classifier(config, data).size
+    parameters = parameter_count(config, data)
     if parameters > MAX_PARAMETERS:
         raise InputError(f"--model and --width give {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}.")
     return parameters
 
 
-def _check_fill(fill: Any, parameters: int) -> None:
-    vector: Any = jax.ShapeDtypeStruct((parameters,), np.float32)
-    start = (
-        jax.eval_shape(fill, Reception(vector, vector.update(dtype=bool), vector), vector) if callable(fill) else None
-    )
-    if getattr(start, "shape", None) != vector.shape:
-        raise InputError("--fill must be a name, or a function (heard, previous) that gives a vector like previous.")
-
-
 def check_downlink(config: FLConfig, parameters: int) -> None:
     """Refuse a downlink that cannot carry `parameters` numbers with some pilot period that can be scheduled."""
     population, antennas = scheduling.population(config), config.antennas
-    if SCHEMES[config.scheme].noiseless or not population.places:
+    if scheme_of(config).noiseless or not population.places:
         return
     if config.coherence_slots:
         periods = set(scheduling.spread(config.coherence_slots, population.pool).tolist())
@@ -115,6 +100,6 @@ def check_downlink(config: FLConfig, parameters: int) -> None:
     else:
         return
     for period, flag in sorted(flags.items()):
-        check_link(antennas, period, config.snr_db, config.allocation, flag)
-        if SCHEMES[config.scheme].defers and symbol_count(parameters) * period > MAX_ROUND_SLOTS * (period - antennas):
+        check_link(antennas, period, config.snr_db, config.allocation, flag, config)
+        if scheme_of(config).defers and symbol_count(parameters) * period > MAX_ROUND_SLOTS * (period - antennas):
             raise InputError(f"{flag} makes a round longer than {MAX_ROUND_SLOTS:,} slots, the limit.")

@@ -1,37 +1,44 @@
 """The settings of a federated run. Each is a flag of fl-sweep."""
 
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable
 
+from fl_jax.data.sources import DataSettings
+from fl_jax.downlink.settings import DownlinkSettings
 from fl_jax.downlink.wireless import CHANNELS
+from fl_jax.learning.aggregation import AGGREGATIONS
+from fl_jax.learning.clients import CLIENTS
 from fl_jax.learning.filling import FILLS, Fill
+from fl_jax.learning.losses import LOSSES
+from fl_jax.learning.metrics import METRICS
 from fl_jax.learning.partitions import PARTITIONS
-from fl_jax.learning.sending import SENDERS
+from fl_jax.learning.sending import SENDERS, Sender
 from fl_jax.learning.server import SERVER_OPTIMIZERS
-from fl_jax.models import MODELS
+from fl_jax.learning.settings import LearningSettings
+from fl_jax.models import MODELS, ModelSettings
+from fl_jax.phy.fading import FADINGS
 from fl_jax.phy.frame import MASKS
 from fl_jax.phy.power import ALLOCATIONS, PILOT_GAINS
 from fl_jax.phy.scheduling import SCHEDULERS
 from fl_jax.phy.schemes import SCHEMES
+from fl_jax.phy.settings import MAX_ANTENNAS, MAX_BLOCK_SLOTS
 from sweep_jax import RunConfig, config, setting
 from sweep_jax.layout import form_setting
 from sweep_jax.precision import precision_setting
+from sweep_jax.schedules import SCHEDULES
 
-MAX_ANTENNAS = 1024
-MAX_BLOCK_SLOTS = 1_000_000
 MAX_DEVICES = 100_000
 
 
-def _on_air(run: Any) -> bool:
-    return not SCHEMES[run.scheme].noiseless
+def _on_air(run: "FLConfig") -> bool:
+    return not getattr(SCHEMES.of(run), "noiseless", False)
 
 
-def _equivalent(run: Any) -> bool:
-    return _on_air(run) and run.channel == "equivalent"
+def _equivalent(run: "FLConfig") -> bool:
+    return _on_air(run) and run.channel != "symbol"
 
 
 @config
-class FLConfig(RunConfig):
+class FLConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, DownlinkSettings):
     """One run. The defaults are the paper's method; a setting left at None is chosen from the data."""
 
     dataset: str = setting("digits", "digits, mnist, fashion_mnist, cifar10, or an .npz file.", data=True)
@@ -53,8 +60,9 @@ class FLConfig(RunConfig):
         static=True,
         at_least=1,
         at_most=65_536,
-        used_when=lambda run: run.model in (None, "mlp", "resnet18"),
+        used_when=MODELS.is_one_of(None, "mlp", "resnet18"),
     )
+    loss: str | Callable = setting("cross_entropy", "The loss of one sample.", choices=LOSSES, added=True)
     precision: str = precision_setting()
     form: str = form_setting()
 
@@ -65,7 +73,7 @@ class FLConfig(RunConfig):
         at_least=1,
         at_most=MAX_DEVICES,
     )
-    partition: str | None = setting(
+    partition: str | Callable | None = setting(
         None,
         "How samples are divided. By default given, if the data has an array client, else iid.",
         choices=PARTITIONS,
@@ -75,14 +83,14 @@ class FLConfig(RunConfig):
         "Concentration of each class's shares; lower is less iid.",
         at_least=1e-6,
         at_most=1e6,
-        used_when=lambda run: run.partition == "dirichlet",
+        used_when=PARTITIONS.is_one_of("dirichlet"),
     )
     shards_per_client: int = setting(
         2,
         "Class-sorted shards for each device.",
         static=True,
         at_least=1,
-        used_when=lambda run: run.partition == "shards",
+        used_when=PARTITIONS.is_one_of("shards"),
     )
 
     local_steps: int | None = setting(
@@ -93,10 +101,23 @@ class FLConfig(RunConfig):
     )
     batch_size: int = setting(16, "Samples in a minibatch.", static=True, at_least=1, at_most=1_000_000)
     learning_rate: float = setting(0.1, "The devices' step size (eta).", at_least=0)
-    server_optimizer: str = setting("sgd", "The server's step; sgd at rate 1 is Eq 3.", choices=SERVER_OPTIMIZERS)
+    schedule: str | Callable = setting(
+        "constant", "How that step size changes over the rounds.", choices=SCHEDULES, added=True
+    )
+    client: str | Callable = setting("sgd", "A device's local work; sgd is Eq 2.", choices=CLIENTS, added=True)
+    aggregation: str | Callable = setting(
+        "mean", "How the server joins the updates; mean is Eq 3.", choices=AGGREGATIONS, added=True
+    )
+    server_optimizer: str | Callable = setting(
+        "sgd", "The server's step; sgd at rate 1 is Eq 3.", choices=SERVER_OPTIMIZERS
+    )
     server_learning_rate: float | None = setting(None, "By default 1, and 0.01 for adam.", above=0)
     server_momentum: float = setting(
-        0.9, "Momentum, or Adam's beta_1.", at_least=0, below=1, used_when=lambda run: run.server_optimizer != "sgd"
+        0.9,
+        "Momentum, or Adam's beta_1.",
+        at_least=0,
+        below=1,
+        used_when=SERVER_OPTIMIZERS.is_one_of("momentum", "adam"),
     )
 
     dynamic_fraction: float = setting(
@@ -109,7 +130,7 @@ class FLConfig(RunConfig):
         at_least=0,
         at_most=MAX_DEVICES,
     )
-    scheduler: str = setting(
+    scheduler: str | Callable = setting(
         "random",
         "Fill the places at random, or longest coherence time first.",
         choices=SCHEDULERS,
@@ -131,20 +152,25 @@ class FLConfig(RunConfig):
         used_when=_on_air,
     )
 
-    scheme: str = setting("product", "How pilots and the model share the slots.", choices=SCHEMES)
+    scheme: str | Callable = setting("product", "How pilots and the model share the slots.", choices=SCHEMES)
     fill: str | Fill = setting("plmf", "How a device completes what it heard.", choices=FILLS, used_when=_on_air)
-    send: str = setting("model", "Broadcast the model, or its last change.", choices=SENDERS, used_when=_on_air)
+    send: str | Sender = setting(
+        "model", "Broadcast the model, or its last change.", choices=SENDERS, used_when=_on_air
+    )
     refresh_every: int = setting(
         10,
         "Rounds between whole models when differences are sent; 0 for never.",
         at_least=0,
-        used_when=lambda run: _on_air(run) and run.send == "difference",
+        used_when=lambda run: _on_air(run) and run.send != "model",
     )
-    mask: str = setting(
+    mask: str | Callable = setting(
         "rotating", "Whether the pilot slots hold other symbols each round (A_k).", choices=MASKS, used_when=_on_air
     )
-    channel: str = setting(
+    channel: str | Callable = setting(
         "equivalent", "Equivalent noise, or the signal symbol by symbol.", choices=CHANNELS, used_when=_on_air
+    )
+    fading: str | Callable = setting(
+        "rayleigh", "The law of a channel.", choices=FADINGS, used_when=_on_air, added=True
     )
     antennas: int = setting(
         20, "The server's antennas (M).", static=True, at_least=1, at_most=MAX_ANTENNAS, used_when=_on_air
@@ -159,10 +185,10 @@ class FLConfig(RunConfig):
     snr_db: float = setting(
         20.0, "The downlink's SNR (rho / sigma_w^2), in dB.", at_least=-50, at_most=100, used_when=_on_air
     )
-    allocation: str = setting(
+    allocation: str | Callable = setting(
         "paper", "The power split: Eq 14-15, or the one that maximises Eq 13.", choices=ALLOCATIONS, used_when=_on_air
     )
-    pilot_gain: str = setting(
+    pilot_gain: str | Callable = setting(
         "paper",
         "The pilots' SNR gain: M as in Eq 9-10, or 1 as Eq 5 allows. The symbol channel is always physical.",
         choices=PILOT_GAINS,
@@ -173,8 +199,12 @@ class FLConfig(RunConfig):
         "The plain pilot's share of the pilot-phase power. By default static and dynamic devices get equal SNRs.",
         above=0,
         below=1,
-        used_when=lambda run: run.scheme == "additive",
+        used_when=SCHEMES.is_one_of("additive"),
     )
     reuse_csi: bool = setting(
         False, "A dynamic device whose channel has not changed decodes as a static one does.", used_when=_equivalent
+    )
+
+    metrics: str | Callable = setting(
+        "none", "Extra metrics; errors gives the noise, fill error and drift.", choices=METRICS, added=True
     )

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
 from sweep_jax.kernels.lockstep import greatest_in_batch
-
-if TYPE_CHECKING:
-    from fl_jax.config import FLConfig
+from sweep_jax.types import PyTree, Scalar
 
 
 class Problem(NamedTuple):
@@ -21,8 +20,8 @@ class Problem(NamedTuple):
     sizes: jax.Array  # (devices,) B_k
     steps: jax.Array  # (devices,) tau
     # (params, device, key, step) -> the loss on that step's minibatch. The key is one for all of a device's steps.
-    loss: Callable[[Any, jax.Array, jax.Array, jax.Array], jax.Array]
-    unravel: Callable[[jax.Array], Any] = lambda theta: theta  # (d,) -> params; `ravel_pytree` must undo it
+    loss: Callable[[PyTree, jax.Array, jax.Array, jax.Array], jax.Array]
+    unravel: Callable[[jax.Array], PyTree] = lambda theta: theta  # (d,) -> params; `ravel_pytree` must undo it
     # (rate, device, start, key, theta) -> what `local_sgd` gives, where the losses allow a faster way to it.
     fast_sgd: Callable[..., Trained] | None = None
 
@@ -33,22 +32,85 @@ class Trained(NamedTuple):
     drift: jax.Array  # the mean of ||theta_{k,i} - theta||^2 over i = 1..tau
 
 
+@dataclasses.dataclass(frozen=True)
+class LocalWork:
+    """One device's loss and minibatches in one round, as a client's rule sees them. Every vector is (d,)."""
+
+    _problem: Problem
+    _device: jax.Array
+    _key: jax.Array
+    rate: Scalar  # eta, after the schedule
+    _theta: jax.Array  # the server's, which serves only to measure the drift
+
+    @property
+    def steps(self) -> jax.Array:
+        """tau."""
+        return self._problem.steps[self._device]
+
+    @property
+    def size(self) -> jax.Array:
+        """B_k."""
+        return self._problem.sizes[self._device]
+
+    def loss(self, theta: jax.Array, step: jax.Array | int = 0) -> jax.Array:
+        """F_k on that step's minibatch."""
+        return self._loss(self._problem.unravel(theta), step)
+
+    def sgd(self, start: jax.Array) -> Trained:
+        """tau steps of theta <- theta - eta g (Eq 2)."""
+        if self._problem.fast_sgd:
+            return self._problem.fast_sgd(self.rate, self._device, start, self._key, self._theta)
+
+        def step(params: PyTree, index: jax.Array, taken: jax.Array) -> tuple[PyTree, jax.Array]:
+            loss, pull_back = jax.vjp(lambda params: self._loss(params, index), params)
+            (change,) = pull_back(jnp.where(taken, -self.rate, 0).astype(loss.dtype))  # -eta times the gradient
+            return jax.tree.map(jnp.add, params, change), loss
+
+        return self._repeat(step, self._problem.unravel(start), lambda params: ravel_pytree(params)[0])[0]
+
+    def run(
+        self, start: jax.Array, step: Callable[[jax.Array, jax.Array, PyTree], PyTree], carry: PyTree = None
+    ) -> tuple[Trained, PyTree]:
+        """tau steps of `step(theta, gradient, carry) -> (theta, carry)`. Returns the result and the last carry."""
+
+        def one(before: PyTree, index: jax.Array, taken: jax.Array) -> tuple[PyTree, jax.Array]:
+            loss, gradient = jax.value_and_grad(self.loss)(before[0], index)
+            theta, carry = step(before[0], gradient, before[1])
+            return jax.tree.map(lambda new, old: jnp.where(taken, new, old), (theta, carry), before), loss
+
+        trained, (_, carry) = self._repeat(one, (start, carry), lambda pair: pair[0])
+        return trained, carry
+
+    def finished(self, start: jax.Array, result: Trained | jax.Array) -> Trained:
+        """A rule that gives only its last model is measured at its start."""
+        if isinstance(result, Trained):
+            return result
+        return Trained(result, self.loss(start), jnp.sum((start - self._theta) ** 2))
+
+    def _loss(self, params: PyTree, step: jax.Array | int) -> jax.Array:
+        return self._problem.loss(params, self._device, self._key, jnp.asarray(step))
+
+    def _repeat(
+        self, step: Callable[..., PyTree], state: PyTree, theta_of: Callable[[PyTree], jax.Array]
+    ) -> tuple[Trained, PyTree]:
+        def measured(index: jax.Array, carry: PyTree) -> PyTree:
+            state, losses, drifts = carry
+            taken = index < self.steps  # under vmap, a device that has finished waits for the others
+            following, loss = step(state, index, taken)
+            return following, losses + taken * loss, drifts + taken * jnp.sum((theta_of(state) - self._theta) ** 2)
+
+        zero = jnp.zeros((), self._theta.dtype)
+        state, losses, drifts = jax.lax.fori_loop(0, greatest_in_batch(self.steps), measured, (state, zero, zero))
+        return Trained(theta_of(state), losses / self.steps, drifts / self.steps), state
+
+
+class _HasRate(Protocol):
+    @property
+    def learning_rate(self) -> float: ...
+
+
 def local_sgd(
-    config: FLConfig, problem: Problem, device: jax.Array, start: jax.Array, key: jax.Array, theta: jax.Array
+    config: _HasRate, problem: Problem, device: jax.Array, start: jax.Array, key: jax.Array, theta: jax.Array
 ) -> Trained:
     """Take tau steps of SGD from `start`, (d,). The server's `theta` serves only to measure the drift."""
-    if problem.fast_sgd:
-        return problem.fast_sgd(config.learning_rate, device, start, key, theta)
-    steps = problem.steps[device]
-
-    def step(index: jax.Array, carry: tuple[Any, jax.Array, jax.Array]) -> tuple[Any, jax.Array, jax.Array]:
-        params, losses, drifts = carry
-        taken = index < steps  # under vmap, a device that has finished waits for the others at a rate of 0
-        loss, pull_back = jax.vjp(lambda params: problem.loss(params, device, key, index), params)
-        (change,) = pull_back(jnp.where(taken, -config.learning_rate, 0).astype(loss.dtype))  # -eta times the gradient
-        drift = jnp.sum((ravel_pytree(params)[0] - theta) ** 2)
-        return jax.tree.map(jnp.add, params, change), losses + taken * loss, drifts + taken * drift
-
-    zero = jnp.zeros((), start.dtype)
-    params, losses, drifts = jax.lax.fori_loop(0, greatest_in_batch(steps), step, (problem.unravel(start), zero, zero))
-    return Trained(ravel_pytree(params)[0], losses / steps, drifts / steps)
+    return LocalWork(problem, device, key, config.learning_rate, theta).sgd(start)

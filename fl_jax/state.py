@@ -1,6 +1,6 @@
 """What a round carries forward, and the diagnostics that it leaves."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,23 +9,31 @@ from jax.typing import ArrayLike
 from fl_jax.broadcast import Reception
 from fl_jax.config import FLConfig
 from fl_jax.learning import server
-from fl_jax.learning.filling import devices_that_remember
+from fl_jax.learning.aggregation import AGGREGATIONS
+from fl_jax.learning.clients import CLIENTS
+from fl_jax.learning.filling import FILLS, devices_that_remember
 from fl_jax.learning.fleet import Memory, initial_memory
-from fl_jax.learning.sending import SENDERS
+from fl_jax.learning.sending import keeps_copy
+from sweep_jax.parts.scope import States, initial_states
+from sweep_jax.schedules import SCHEDULES
+from sweep_jax.types import Metrics, PyTree
 
 
 class State(NamedTuple):
     theta: jax.Array  # (d,) the global model
     previous: jax.Array  # (d,) theta(t-1), and theta(0) at first
-    moments: Any  # of the server's optimiser
+    moments: PyTree  # of the server's optimiser
     memory: Memory
+    parts: States = {}  # of the schedule and the aggregation
 
 
 def initial_state(config: FLConfig, theta: jax.Array, devices: int, devices_that_miss: int) -> State:
     """Start from theta(0), (d,). Only the last `devices_that_miss` of the devices ever miss an entry."""
-    local_rows = devices_that_remember(config.fill, devices, devices_that_miss)
-    memory = initial_memory(theta, local_rows, devices if SENDERS[config.send].keeps_copy else 0)
-    return State(theta, theta, server.optimizer(config).init(theta), memory)
+    of_device = initial_states(config, [FILLS, CLIENTS], theta=theta, devices=devices)
+    of_server = initial_states(config, [SCHEDULES, AGGREGATIONS], theta=theta, devices=devices)
+    local_rows = devices_that_remember(config, devices, devices_that_miss)
+    memory = initial_memory(theta, local_rows, devices if keeps_copy(config) else 0, of_device, devices)
+    return State(theta, theta, server.optimizer(config).init(theta), memory, of_server)
 
 
 class DeviceRecord(NamedTuple):
@@ -39,7 +47,9 @@ class DeviceRecord(NamedTuple):
     drift: jax.Array  # the mean of ||theta_{k,i} - theta||^2 over i = 1..tau
 
     @classmethod
-    def of(cls, theta: jax.Array, heard: Reception, start: jax.Array, loss: jax.Array, drift: jax.Array) -> Any:
+    def of(
+        cls, theta: jax.Array, heard: Reception, start: jax.Array, loss: jax.Array, drift: jax.Array
+    ) -> "DeviceRecord":
         noise, fill_error = jnp.where(heard.received, start - theta, 0), jnp.where(heard.received, 0, start - theta)
         return cls(heard.received, noise, fill_error, start, loss, drift)
 
@@ -50,3 +60,4 @@ class RoundRecord(NamedTuple):
     slots: ArrayLike
     overhead: ArrayLike
     each: DeviceRecord  # with a leading axis of K
+    metrics: Metrics = {}  # that the parts reported; those of the devices as means with the weights

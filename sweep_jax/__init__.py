@@ -4,19 +4,22 @@ from sweep_jax.algorithm import Algorithm, Mean
 from sweep_jax.engine.runner import sweep
 from sweep_jax.errors import InputError
 from sweep_jax.grids import grid
-from sweep_jax.settings import RunConfig, config, setting
+from sweep_jax.parts.scope import Output
+from sweep_jax.settings import RunConfig, config, part, setting
 from sweep_jax.store.results import load_config, load_model, load_results
 
 __all__ = [
     "Algorithm",
     "InputError",
     "Mean",
+    "Output",
     "RunConfig",
     "config",
     "grid",
     "load_config",
     "load_model",
     "load_results",
+    "part",
     "setting",
     "sweep",
 ]

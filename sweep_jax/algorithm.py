@@ -2,18 +2,19 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
-from jax.typing import ArrayLike
 
+from sweep_jax.parts.trial import Trial
+from sweep_jax.types import Mean, Metrics, PyTree
 
-class Mean(NamedTuple):
-    """A step metric whose rounds count unequally: the curve shows sum(weight * value) / sum(weight)."""
+if TYPE_CHECKING:
+    import xarray as xr
 
-    value: ArrayLike
-    weight: ArrayLike
+__all__ = ["Algorithm", "Mean", "built_in"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,19 +40,37 @@ class Algorithm:
         cpu_options: XLA options for compiling on a CPU, which must change speed only. They are dropped where the
             installed XLA does not know them.
         float64: Trace and run with 64-bit types enabled.
+        trials: By the name of a setting, how to try a user's part there. Without one, the whole run is traced.
+        released: Set by `built_in`.
     """
 
     name: str
     config: type
-    init: Callable[[Any, Any, jax.Array], Any]
-    step: Callable[[Any, Any, Any, jax.Array, jax.Array], tuple[Any, Mapping[str, Any]]]
-    evaluate: Callable[[Any, Any, Any, jax.Array], Mapping[str, Any]]
-    load: Callable[[Any], Any] | None = None
-    complete: Callable[[Any, Any], Any] | None = None
-    check: Callable[[Any, Any], None] | None = None
-    model: Callable[[Any], Mapping[str, Any]] | None = None
-    finish: Callable[[Any, Any, dict[str, np.ndarray]], Mapping[str, Any]] | None = None
-    report: Callable[[Any, Any], None] | None = None
+    init: Callable[[Any, PyTree, jax.Array], PyTree]
+    step: Callable[[Any, PyTree, PyTree, jax.Array, jax.Array], tuple[PyTree, Metrics]]
+    evaluate: Callable[[Any, PyTree, PyTree, jax.Array], Metrics]
+    load: Callable[[Any], PyTree] | None = None
+    complete: Callable[[Any, PyTree], Any] | None = None
+    check: Callable[[Any, PyTree], None] | None = None
+    model: Callable[[PyTree], Mapping[str, PyTree]] | None = None
+    finish: Callable[[Any, PyTree, dict[str, np.ndarray]], Mapping[str, Any]] | None = None
+    report: Callable[["xr.Dataset", Path], None] | None = None
     ceilings: Mapping[str, float] = dataclasses.field(default_factory=dict, hash=False)
     cpu_options: Mapping[str, Any] = dataclasses.field(default_factory=dict, hash=False)
     float64: bool = False
+    trials: Mapping[str, Trial] = dataclasses.field(default_factory=dict, hash=False)
+    released: tuple[object, ...] = dataclasses.field(default=(), repr=False)
+
+    @property
+    def is_own(self) -> bool:
+        """Whether its code is part of a run's identity."""
+        return self.released != (self.init, self.step, self.evaluate, self.finish)
+
+
+def built_in(algorithm: Algorithm) -> Algorithm:
+    """Keep an algorithm's run ids through changes of its code, whose numbers tests pin. A copy with other functions is
+    a user's own again.
+    """
+    return dataclasses.replace(
+        algorithm, released=(algorithm.init, algorithm.step, algorithm.evaluate, algorithm.finish)
+    )

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
 from jax.flatten_util import ravel_pytree
 
+from sweep_jax.types import PyTree
+
 # On a CPU a batched LAPACK call waits for helpers from the thread pool that it runs in. When every worker of a sweep
 # makes one, none is left to help and the sweep hangs. So under vmap these take one matrix at a time.
 eigh = sequential_vmap(lambda matrix: tuple(jnp.linalg.eigh(matrix)))
@@ -38,7 +40,7 @@ def lanczos(multiply: Callable[[jax.Array], jax.Array], start: jax.Array, steps:
     return eigh(jnp.diag(diagonal) + jnp.diag(beside[:-1], 1) + jnp.diag(beside[:-1], -1))[0]
 
 
-def smoothness(loss: Callable[[Any], jax.Array], params: Any, key: jax.Array, steps: int = 20) -> jax.Array:
+def smoothness(loss: Callable[[Any], jax.Array], params: PyTree, key: jax.Array, steps: int = 20) -> jax.Array:
     """The largest absolute eigenvalue of the Hessian of `loss` at the pytree `params`.
 
     This is the local Lipschitz constant of the gradient, approached from below in `steps` Hessian-vector products.

@@ -1,24 +1,29 @@
-"""A run's identity: a hash of its whole config and of its data."""
+"""A run's identity: a hash of its whole config, of its data and of what a user's own code computes in it."""
 
-import dataclasses
-import functools
 import hashlib
 import json
-import types
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from sweep_jax import own
+from sweep_jax.parts.digest import digest, source_digest
 from sweep_jax.settings import settings_of
+from sweep_jax.types import Json, PyTree, Value
+
+T = TypeVar("T")
 
 
-def stored_values(config: Any) -> dict[str, Any]:
-    """The config as JSON values, as typed. A user's object stands as its name and a hash of its definition.
+def stored_values(config: Any, labels: Mapping[str, str] = {}) -> dict[str, Json]:
+    """The config as JSON values, as typed, followed by its parts' settings. `labels` stand for a user's objects.
 
     A setting that was added to a released config is left out while it has its default.
     """
-    values = {name: _stored(getattr(config, name)) for name in settings_of(config.__class__)}
+    values = {name: labels.get(name) or getattr(config, name) for name in settings_of(config.__class__)}
+    values = {name: _stored(value) for name, value in (values | own.part_values(config)).items()}
     defaults = added_defaults(config.__class__)
     return {name: value for name, value in values.items() if name not in defaults or value != defaults[name]}
 
@@ -28,68 +33,51 @@ def added_defaults(config_type: type) -> dict[str, Any]:
     return {name: _stored(field.cast(field.default)) for name, field in settings_of(config_type).items() if field.added}
 
 
-def data_settings(config: Any) -> dict[str, Any]:
+def data_settings(config: Any) -> dict[str, Json]:
     """The stored values of the settings that say which data to load."""
-    settings = settings_of(config.__class__)
-    return {name: value for name, value in stored_values(config).items() if settings[name].data}
+    fields = [field for field in settings_of(config.__class__).values() if field.data]
+    values = {field.name: _stored(getattr(config, field.name)) for field in fields}
+    defaults = added_defaults(config.__class__)
+    return {name: value for name, value in values.items() if name not in defaults or value != defaults[name]}
 
 
-def fingerprint(data: Any) -> str:
+def as_arrays(config: T) -> T:
+    """The config with its traced numbers in the types that training gives them."""
+    return jax.tree.map(
+        lambda value: np.array(value, np.int32 if isinstance(value, int) else jnp.result_type(float)), config
+    )
+
+
+def fingerprint(data: PyTree) -> str:
     """A hash of the shapes, types and contents of a pytree's arrays."""
-    digest = hashlib.sha256()
+    running = hashlib.sha256()
     for leaf in jax.tree.leaves(data):
         array = np.ascontiguousarray(leaf)
-        digest.update(f"{array.dtype}{array.shape}".encode())
-        digest.update(array.reshape(-1).view(np.uint8).data)
-    return digest.hexdigest()[:16]
+        running.update(f"{array.dtype}{array.shape}".encode())
+        running.update(array.reshape(-1).view(np.uint8).data)
+    return running.hexdigest()[:16]
 
 
-def run_id(algorithm_name: str, config: Any, data_fingerprint: str) -> str:
-    """Sixteen hex digits. The fingerprint stands for the data settings, so moving a data file changes nothing."""
-    settings = settings_of(config.__class__)
-    values = {name: value for name, value in stored_values(config).items() if not settings[name].data}
+def group_id(config: Any, labels: Mapping[str, str], data_fingerprint: str) -> str:
+    """A hash of what the runs of one compile group share."""
+    traced = {name for name, field in own.all_settings([config]).items() if field.is_leaf or field.data}
+    values = {name: value for name, value in stored_values(config, labels).items() if name not in traced}
+    return digest([json.dumps(values, sort_keys=True), data_fingerprint])
+
+
+def run_id(algorithm_name: str, config: Any, data_fingerprint: str, digests: Mapping[str, str]) -> str:
+    """Sixteen characters. The fingerprint stands for the data settings, so moving a data file changes nothing."""
+    of_data = {name for name, field in settings_of(config.__class__).items() if field.data}
+    used = {name: digests[name] for name in own.own_objects(config)}
+    values = {name: value for name, value in stored_values(config, used).items() if name not in of_data}
     text = json.dumps([algorithm_name, values, data_fingerprint], sort_keys=True)
     # A letter first, so that no CSV reader takes an id such as 1234e56 for a number.
     return "r" + hashlib.sha256(text.encode()).hexdigest()[:15]
 
 
-def _stored(value: Any) -> Any:
+def _stored(value: Value) -> Any:
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if type(value) is tuple:
         return [_stored(item) for item in value]
-    name = getattr(value, "__name__", type(value).__name__)
-    return f"{name}#{hashlib.sha256(_definition(value).encode()).hexdigest()[:8]}"
-
-
-def _definition(value: Any, depth: int = 0) -> str:
-    """Text that is equal in every process for equal objects, and changes with their own code or parameters."""
-    if depth > 8:  # a function may close over itself
-        return type(value).__name__
-    parts: Any
-    if isinstance(value, types.CodeType):
-        parts = [value.co_code, value.co_names, value.co_consts]
-    elif isinstance(value, types.FunctionType):
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        parts = [value.__code__, value.__defaults__, value.__kwdefaults__, cells]
-    elif isinstance(value, functools.partial):
-        parts = [value.func, value.args, value.keywords]
-    elif isinstance(value, np.ndarray | jax.Array):
-        return fingerprint(value)
-    elif isinstance(value, dict):
-        parts = sorted(value.items(), key=lambda item: str(item[0]))
-    elif isinstance(value, list | tuple):
-        parts = value
-    elif isinstance(value, set | frozenset):
-        parts = sorted(value, key=repr)
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
-        methods = [vars(type(value)).get(name) for name in ("__call__", "setup")]
-        parts = [type(value).__qualname__, fields, methods]
-    elif hasattr(value, "__wrapped__"):
-        parts = [value.__wrapped__]
-    elif " at 0x" in repr(value):  # an address differs between processes
-        parts = [type(value).__qualname__, getattr(value, "__dict__", {}), vars(type(value)).get("__call__")]
-    else:
-        return repr(value)
-    return "(" + ",".join(_definition(part, depth + 1) for part in parts) + ")"
+    return f"{own.name_of(value)}#{source_digest(value)[:8]}"

@@ -5,17 +5,21 @@ all items at once.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 
-from sweep_jax.settings import setting
+from sweep_jax.settings import RunSettings, setting
+from sweep_jax.types import PyTree
 
 FORMS = {
     "plain": "by XLA's own convolutions and layers",
     "lean": "moving few bytes",
     "product": "by the matrix products that suit a CPU",
 }
+
+
+class FormSettings(RunSettings):
+    form: str
 
 
 def form_setting(**others: str) -> str:
@@ -27,20 +31,21 @@ def form_setting(**others: str) -> str:
         "auto is lean in the wide layout, and product in the serial one.",
         choices=("auto", *FORMS, *others),
         added=True,
+        names_only=True,
     )
 
 
-def form_of(config: Any) -> str:
+def form_of(config: FormSettings) -> str:
     """The config's `form`, with auto resolved by its layout."""
     return config.form if config.form != "auto" else "lean" if is_wide(config) else "product"
 
 
-def is_wide(config: Any) -> bool:
+def is_wide(config: RunSettings) -> bool:
     """Whether independent work runs under vmap, by the config's `layout` and the device."""
     return config.layout == "wide" or (config.layout == "auto" and jax.default_backend() != "cpu")
 
 
-def map_over(config: Any, function: Callable[[Any], Any], items: Any) -> Any:
+def map_over(config: RunSettings, function: Callable[[PyTree], PyTree], items: PyTree) -> PyTree:
     """Apply `function` to each slice of `items` along the leading axis, and stack the results."""
     if is_wide(config):
         return jax.vmap(function)(items)

@@ -14,6 +14,7 @@ def precision_setting() -> str:
         "The networks' arithmetic; parameters stay float32. float32 lets a device round the inputs of a product: to "
         "TF32 on a recent NVIDIA GPU, and to bfloat16 on a TPU. highest forbids that. On a CPU the two are equal.",
         choices=("float32", "highest", "bfloat16"),
+        names_only=True,
     )
 
 

@@ -13,9 +13,13 @@ import jax
 import numpy as np
 
 from sweep_jax.errors import InputError
+from sweep_jax.parts.slots import Label, Slot, is_module
+from sweep_jax.types import Value
 
 T = TypeVar("T")
 
+_CONFIGURABLE = "_has_settings"
+_NUMBER_TYPES: dict[str, type] = {"bool": bool, "int": int, "float": float}
 _LARGEST = {int: 2**31 - 1, float: float(np.finfo(np.float32).max)}
 
 
@@ -24,7 +28,7 @@ class Setting:
     """One field of a config: what `setting` declared, and what its annotation says."""
 
     name: str
-    default: Any
+    default: Value
     kind: type  # bool, int, float or str; of the items, for a tuple
     optional: bool
     is_tuple: bool
@@ -38,6 +42,7 @@ class Setting:
     below: float | None = None
     used_when: Callable[[Any], bool] | None = None
     added: bool = False
+    names_only: bool = False
 
     @property
     def is_leaf(self) -> bool:
@@ -49,7 +54,7 @@ class Setting:
         limits = {"at least": self.at_least, "above": self.above, "at most": self.at_most, "below": self.below}
         return " and ".join(f"{words} {limit:,}" for words, limit in limits.items() if limit is not None)
 
-    def cast(self, value: Any) -> Any:
+    def cast(self, value: Value) -> Value:
         """Return `value` as the declared type, so that 1, 1.0 and np.float64(1) are one setting, or refuse it."""
         if value is None and self.optional:
             return None
@@ -57,10 +62,10 @@ class Setting:
             return tuple(self._cast_item(item) for item in np.atleast_1d(np.asarray(value, dtype=object)))
         return self._cast_item(value)
 
-    def refuse(self, value: Any, cause: str) -> InputError:
+    def refuse(self, value: Value, cause: str) -> InputError:
         return InputError(f"--{self.name}={value}: {cause}.")
 
-    def _cast_item(self, value: Any) -> Any:
+    def _cast_item(self, value: Value) -> Value:
         if self.kind is str:
             return self._cast_name(value)
         if self.kind is bool:
@@ -69,29 +74,43 @@ class Setting:
             return bool(value)
         return self._cast_number(value)
 
-    def _cast_name(self, value: Any) -> Any:
+    def _cast_name(self, value: Value) -> Value:
         if hasattr(value, "__fspath__"):
             value = value.__fspath__()
         if value is None or isinstance(value, numbers.Number):
             raise self.refuse(value, "must be a name")
-        if not isinstance(value, str):
-            try:
-                hash(value)
-            except TypeError as error:
-                raise self.refuse(type(value).__name__, f"an object must be hashable ({error})") from None
+        if isinstance(value, Label):
             return value
+        if not isinstance(value, str):
+            return self._cast_object(value)
         if self.choices is None or value in self.choices:
             return str(value)
         if value.lower() in self.choices:
             return value.lower()
-        raise self.refuse(value, f"unknown name{did_you_mean(value, self.choices)}; use {', '.join(self.choices)}")
+        allowed = ", ".join(self.choices) + (", or FILE.py:NAME" if isinstance(self.choices, Slot) else "")
+        raise self.refuse(value, f"unknown name{did_you_mean(value, self.choices)}; use {allowed}")
 
-    def _cast_number(self, value: Any) -> int | float:
+    def _cast_object(self, value: Value) -> Value:
+        name = getattr(value, "__name__", type(value).__name__)
+        if self.names_only:
+            raise self.refuse(name, f"must be one of {', '.join(self.choices or ())}")
+        if isinstance(self.choices, Slot) and not all(hasattr(value, each) for each in self.choices.needs):
+            raise InputError(f"--{self.name}={name}: this is no such part.\nExpected: {self.choices.signature}")
+        if is_configurable(type(value)):
+            fields = own_settings(self.name, value).items()
+            value = dataclasses.replace(value, **{key: field.cast(getattr(value, key)) for key, field in fields})
+        try:
+            hash(value)
+        except TypeError as error:
+            raise self.refuse(name, f"an object must be hashable ({error})") from None
+        return value
+
+    def _cast_number(self, value: Value) -> int | float:
         if isinstance(value, np.floating):
             value = float(str(value))  # np.float32(0.1) means 0.1, not its float32 neighbour
         if not isinstance(value, numbers.Real) or isinstance(value, bool):
             raise self.refuse(value, "must be a number")
-        number: Any = value
+        number: Value = value
         if not abs(number) <= _LARGEST[self.kind]:
             raise self.refuse(value, f"must be a finite number within ±{_LARGEST[self.kind]:.10g}")
         if self.kind is int and number != int(number):
@@ -112,7 +131,7 @@ def did_you_mean(word: str, known: Collection[str]) -> str:
 
 
 def setting(
-    default: Any,
+    default: Value,
     help: str,
     *,
     static: bool = False,
@@ -124,6 +143,7 @@ def setting(
     below: float | None = None,
     used_when: Callable[[Any], bool] | None = None,
     added: bool = False,
+    names_only: bool = False,
 ) -> Any:
     """Declare a field of a config, which is also a flag.
 
@@ -132,21 +152,27 @@ def setting(
         help: What it means, with the paper's symbol.
         static: The number changes shapes, so each value is compiled apart. Names and booleans are always static.
         data: Only `Algorithm.load` reads it. Data is loaded once for each combination of such settings.
-        choices: The names it accepts. From Python, a hashable object may stand in for a name.
+        choices: The names it accepts. A hashable object, or FILE.py:NAME, may stand in for a name.
         at_least, above, at_most, below: The range of a number, or of each number in a tuple.
         used_when: Whether a config uses it. If not, it is reset to its default, so runs that differ only in it are
             computed once.
         added: Results were stored before this setting existed. While it has its default it stays out of a run's id, so
             their folders go on.
+        names_only: No object may stand in for one of the `choices`.
     """
     rules = {"help": help, "static": static, "data": data, "choices": choices, "used_when": used_when, "added": added}
+    rules["names_only"] = names_only
     limits = {"at_least": at_least, "above": above, "at_most": at_most, "below": below}
     return dataclasses.field(default=default, metadata={"setting": rules | limits})
 
 
-@functools.cache
 def settings_of(config_type: type) -> Mapping[str, Setting]:
     """The settings of a config class by name, in the order of declaration."""
+    return _read_settings(config_type)
+
+
+@functools.cache
+def _read_settings(config_type: type) -> Mapping[str, Setting]:
     hints = typing.get_type_hints(config_type)
     settings = {}
     for field in dataclasses.fields(config_type):
@@ -162,18 +188,70 @@ def settings_of(config_type: type) -> Mapping[str, Setting]:
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def config(cls: type[T]) -> type[T]:
-    """Make a class a frozen, keyword-only dataclass and a pytree whose leaves are its non-static numbers."""
+    """Make a class a frozen, keyword-only dataclass and a pytree whose leaves are its and its parts' traced numbers."""
     cls = dataclasses.dataclass(frozen=True, kw_only=True)(cls)
-    settings = settings_of(typing.cast(type, cls)).values()
-    return jax.tree_util.register_dataclass(
-        cls,
-        data_fields=[field.name for field in settings if field.is_leaf],
-        meta_fields=[field.name for field in settings if not field.is_leaf],
-    )
+    settings = settings_of(cls).values()
+    leaves, others = ([field.name for field in settings if field.is_leaf == wanted] for wanted in (True, False))
+
+    def flatten(instance: T) -> tuple[list[tuple[Any, Any]], Any]:
+        parts = tuple(name for name in others if is_configurable(type(getattr(instance, name))))
+        static = tuple((name, getattr(instance, name)) for name in others if name not in parts)
+        children = [(jax.tree_util.GetAttrKey(name), getattr(instance, name)) for name in (*leaves, *parts)]
+        return children, (parts, static)
+
+    def unflatten(structure: Any, children: Any) -> T:
+        parts, static = structure
+        return cls(**dict(zip((*leaves, *parts), children, strict=True)), **dict(static))
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+    setattr(cls, _CONFIGURABLE, True)
+    return cls
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def part(cls: type[T]) -> type[T]:
+    """Make a class a part with settings of its own, which are declared as a config's are.
+
+    In the slot `fill`, its setting `weight` is the flag `--fill.weight` and the column `fill.weight`. Its numbers are
+    traced, so sweeping them compiles nothing more.
+    """
+    return config(cls)
+
+
+def is_configurable(cls: type) -> bool:
+    """Whether `config` or `part` made this very class."""
+    return _CONFIGURABLE in vars(cls)
+
+
+def own_settings(slot_name: str, part: Value) -> dict[str, Setting]:
+    """By attribute, the settings of a part under their full names. A Flax module's are its numbers, all static."""
+    if is_configurable(type(part)):
+        fields = list(settings_of(part.__class__).values())
+    elif is_module(part) and dataclasses.is_dataclass(part):
+        fields = [
+            Setting(
+                field.name, field.default, kind, False, False, **field.metadata.get("setting", {}) | {"static": True}
+            )
+            for field in dataclasses.fields(part)
+            if (kind := _NUMBER_TYPES.get(getattr(field.type, "__name__", str(field.type))))
+            and isinstance(getattr(part, field.name), int | float)
+        ]
+    else:
+        fields = []
+    return {field.name: dataclasses.replace(field, name=f"{slot_name}.{field.name}") for field in fields}
+
+
+class RunSettings:
+    """The settings that every run has. Each folder extends this by those that it reads, and a config joins them."""
+
+    seed: int
+    rounds: int
+    eval_every: int
+    layout: str
 
 
 @config
-class RunConfig:
+class RunConfig(RunSettings):
     """The settings that the engine itself reads. An algorithm's config extends it."""
 
     seed: int = setting(0, "Seed of the run. Runs with one seed see the same random draws.", at_least=0)
@@ -183,23 +261,24 @@ class RunConfig:
         "auto",
         "How work is batched: one item after another (serial), all under vmap (wide), or as suits the device.",
         choices=("auto", "serial", "wide"),
+        names_only=True,
     )
 
 
 def validated(config: T) -> T:
     """Return the config with each value cast to its declared type, or raise `InputError` naming a bad one."""
-    settings = settings_of(typing.cast(type, type(config)))
+    settings = settings_of(type(config))
     return type(config)(**{name: field.cast(getattr(config, name)) for name, field in settings.items()})
 
 
 def ignored_settings(config: Any) -> list[str]:
     """The settings that have no effect under this config's choices."""
-    settings = settings_of(typing.cast(type, type(config))).values()
+    settings = settings_of(type(config)).values()
     return [field.name for field in settings if field.used_when is not None and not field.used_when(config)]
 
 
 def effective(config: T) -> T:
     """Return the config with every ignored setting at its default."""
-    settings = settings_of(typing.cast(type, type(config)))
+    settings = settings_of(type(config))
     defaults = {name: settings[name].cast(settings[name].default) for name in ignored_settings(config)}
     return dataclasses.replace(typing.cast(Any, config), **defaults)

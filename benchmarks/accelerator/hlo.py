@@ -1,5 +1,6 @@
 """Kernels and bytes of a compiled GPU program, counted from its text. Caches are ignored."""
 
+import functools
 import math
 import re
 from collections.abc import Iterator
@@ -68,16 +69,17 @@ def _callees(instruction: Instruction, role: str) -> list[str]:
 def _fusion_bytes(instructions: dict[str, Instruction]) -> int:
     """An operand counts by what is taken from it, and an update in place by the update."""
 
-    def read(name: str) -> int:
-        whole, taken = instructions[name].bytes, 0
-        for user_name, user in instructions.items():
-            if name not in user.operands or (user.kind in _UPDATE_OPERAND and user.operands[0] == name):
-                continue
-            if user.kind == "bitcast":
-                taken += read(user_name)
-            else:
-                taken += user.bytes if user.kind in _TAKES_PART and user.operands[0] == name else whole
-        return min(whole, taken)
+    @functools.cache
+    def needed(name: str) -> float:
+        """The share of an array that the results depend on. A fusion computes no more than that."""
+        own, whole, pieces = instructions[name], 0.0, 0.0
+        users = {key: user for key, user in instructions.items() if name in user.operands}
+        for key, user in users.items():
+            if user.kind in _TAKES_PART and user.operands[0] == name:
+                pieces += needed(key) * user.bytes / max(own.bytes, 1)
+            elif user.kind not in _UPDATE_OPERAND or user.operands[0] != name:
+                whole = max(whole, 1 if user.kind == "broadcast" else needed(key))
+        return min(1, max(whole, pieces)) if users else 1
 
     def written(instruction: Instruction) -> int:
         if instruction.kind in ("tuple", "bitcast"):
@@ -87,4 +89,6 @@ def _fusion_bytes(instructions: dict[str, Instruction]) -> int:
         return instruction.bytes
 
     root = next(each for each in instructions.values() if each.text.lstrip().startswith("ROOT"))
-    return written(root) + sum(read(name) for name, each in instructions.items() if each.kind == "parameter")
+    return written(root) + round(
+        sum(needed(name) * each.bytes for name, each in instructions.items() if each.kind == "parameter")
+    )

@@ -16,6 +16,7 @@ import jax
 import numpy as np
 
 from benchmarks.accelerator.workloads import WORKLOADS, Sources
+from benchmarks.peers.steady import seconds_a_round
 from sweep_jax.engine import compiler, devices
 from sweep_jax.engine.groups import Group
 from sweep_jax.engine.plan import plan_runs
@@ -58,9 +59,8 @@ def measure(
     if reference:
         return figures
     rounds = workload.timed_rounds
-    longer, shorter = (min(seconds_of(count) for _ in range(2)) for count in (1 + rounds, 1))
     return figures | {
-        "round_seconds": (longer - shorter) / rounds / group.shape.size,
+        "round_seconds": seconds_a_round(seconds_of, rounds) / group.shape.size,
         "repeats": bool(np.array_equal(trained, weights_after(workload.checked_rounds))),
         "kernels": kernel_shares(lambda: seconds_of(rounds)),
     }

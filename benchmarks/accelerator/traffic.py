@@ -7,6 +7,7 @@ These are counts from the compiled program, and not timings.
 """
 
 import dataclasses
+import sys
 import tempfile
 
 import jax
@@ -83,8 +84,9 @@ def main() -> None:
                 _, segment = group.lower(Shape(len(runs), runs_per_seed(runs)), device)
                 _, options = compiler.options_for("gpu", {}, group.goals)
                 text = compiler.compile_with(segment, {"xla_gpu_autotune_level": 0}, options).as_text()
-                turns = 1 if job == "crews" or (job, form) == ("mlp", "lean") else runs[0].config.local_steps
+                turns = 1 if job == "crews" or (job, form) == ("mlp", "lean") else workload.configs[0].local_steps
                 kernels, moved = of_a_round(Program(str(text)), turns)
+                print(f"{job}, {form}: compiled", file=sys.stderr)
                 rows.append((workload.title, len(runs), form, f"{kernels:,}", f"{moved / 1e6:,.0f}"))
     print(markdown_table(pd.DataFrame(rows, columns=["job", "runs", "form", "kernels a round", "MB a round"])))
 

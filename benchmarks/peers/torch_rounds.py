@@ -8,6 +8,8 @@ from types import SimpleNamespace
 
 import torch
 
+from benchmarks.peers.steady import seconds_a_round
+
 
 def main() -> None:
     job = SimpleNamespace(**json.loads(sys.argv[1]), threads=torch.get_num_threads(), eval_every=10**9)
@@ -28,8 +30,8 @@ def main() -> None:
             if len(job.runs) == 1:
                 raise
             job.runs = job.runs[: len(job.runs) // 2]
-    seconds = seconds_of(1 + job.timed_rounds) - seconds_of(1)
-    print(json.dumps({"runs": len(job.runs), "round_seconds": seconds / job.timed_rounds / len(job.runs)}))
+    seconds = seconds_a_round(seconds_of, job.timed_rounds)
+    print(json.dumps({"runs": len(job.runs), "round_seconds": seconds / len(job.runs)}))
 
 
 if __name__ == "__main__":

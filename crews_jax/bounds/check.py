@@ -1,7 +1,6 @@
 """The check of the bounds, as the sweep engine sees it."""
 
 import dataclasses
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,10 @@ from crews_jax.data.loading import load as load_views
 from crews_jax.data.views import Samples, Views
 from crews_jax.training import CREWS
 from sweep_jax import Algorithm, InputError
-from sweep_jax.bounds.verdicts import LOCAL_ESTIMATES
+from sweep_jax.algorithm import built_in
+from sweep_jax.bounds import reporter
+from sweep_jax.bounds.problems import network_note
+from sweep_jax.types import PyTree
 
 
 def load(config: CrewsBoundConfig) -> Any:
@@ -31,11 +33,11 @@ def load(config: CrewsBoundConfig) -> Any:
         raise InputError(f"{config.dataset}: no training sample has a view from every receiver. Lower --receivers.")
     rows = np.random.default_rng(0).permutation(whole)[: config.samples]
     kept = Samples(train.x[:, rows].astype(np.float64), train.label[rows])
-    note = f"{views.note or Path(config.dataset).name}; {len(rows):,} training samples; {LOCAL_ESTIMATES}"
+    note = network_note(views.note, config.dataset, len(rows))
     return dataclasses.replace(views, train=kept, test=kept, note=note)
 
 
-def complete(config: CrewsBoundConfig, data: Any) -> CrewsBoundConfig:
+def complete(config: CrewsBoundConfig, data: PyTree) -> CrewsBoundConfig:
     if not isinstance(data, Views):
         return config
     if data.receivers > MAX_RECEIVERS:
@@ -43,7 +45,7 @@ def complete(config: CrewsBoundConfig, data: Any) -> CrewsBoundConfig:
     return dataclasses.replace(config, receivers=data.receivers)
 
 
-def check(config: CrewsBoundConfig, data: Any) -> None:
+def check(config: CrewsBoundConfig, data: PyTree) -> None:
     if not (config.learning_rate or config.encoder_learning_rate):
         raise InputError("--learning_rate and --encoder_learning_rate are both 0, so nothing would be trained.")
     if len(config.presence) not in (0, 1, config.receivers):
@@ -58,23 +60,19 @@ def check(config: CrewsBoundConfig, data: Any) -> None:
         raise InputError(f"--problem={config.problem} makes its own data. Use network for yours.")
 
 
-def report(results: Any, folder: Path) -> None:
-    from sweep_jax.bounds.report import write_report
-
-    write_report(results, folder, claims.TITLES, PRESETS)
-
-
-CREWS_BOUND = Algorithm(
-    name="crews-bound",
-    config=CrewsBoundConfig,
-    init=measurement.init,
-    step=measurement.step,
-    evaluate=measurement.evaluate,
-    load=load,
-    complete=complete,
-    check=check,
-    finish=claims.verdicts,
-    report=report,
-    cpu_options=CREWS.cpu_options,
-    float64=True,
+CREWS_BOUND = built_in(
+    Algorithm(
+        name="crews-bound",
+        config=CrewsBoundConfig,
+        init=measurement.init,
+        step=measurement.step,
+        evaluate=measurement.evaluate,
+        load=load,
+        complete=complete,
+        check=check,
+        finish=claims.verdicts,
+        report=reporter(claims.TITLES, PRESETS),
+        cpu_options=CREWS.cpu_options,
+        float64=True,
+    )
 )

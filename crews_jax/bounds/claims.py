@@ -1,7 +1,5 @@
 """Each bound as a claim about a finished run: its two sides, and the conditions under which it is made."""
 
-from typing import Any
-
 import numpy as np
 
 from crews_jax.bounds import terms
@@ -10,6 +8,7 @@ from crews_jax.bounds.constants import ROUNDING_SQ
 from crews_jax.bounds.measurement import GREATEST
 from sweep_jax.bounds.verdicts import Values, judge, pick, step_condition
 from sweep_jax.engine.plan import evaluation_rounds
+from sweep_jax.types import Numbers, PyTree
 
 TITLES = {
     "printed": "Eq 39 of the paper, or Theorem 3 or 4 alone if the other side of the network is frozen",
@@ -20,7 +19,7 @@ TITLES = {
 }
 
 
-def verdicts(config: CrewsBoundConfig, data: Any, curves: dict[str, np.ndarray]) -> dict[str, Any]:
+def verdicts(config: CrewsBoundConfig, data: PyTree, curves: dict[str, np.ndarray]) -> dict[str, Numbers]:
     """The columns of every bound, then the constants and measurements behind them."""
     assert config.receivers is not None
     receivers, eta_phi, eta_theta = config.receivers, config.learning_rate, encoder_rate(config)
@@ -29,14 +28,14 @@ def verdicts(config: CrewsBoundConfig, data: Any, curves: dict[str, np.ndarray])
     curves["nu"] = np.fmin.accumulate(curves["nu"])
     rounds = evaluation_rounds(config) * curves["non_empty"]
 
-    def trade_off(m: Values) -> dict[str, Any]:
+    def trade_off(m: Values) -> dict[str, Numbers]:
         return {"eta_phi": eta_phi, "nu": np.fmin(m["nu"], 1)} | pick(m, "L1 sigma1_sq sigma_b_sq")
 
-    def theorem3(m: Values) -> tuple[Any, Values]:
+    def theorem3(m: Values) -> tuple[Numbers, Values]:
         right = terms.theorem3(rounds=rounds, **trade_off(m), **pick(m, "gap weight weight_sq"))
         return m["aggregator_gradient_sq"], right
 
-    def theorem4(m: Values) -> tuple[Any, Values]:
+    def theorem4(m: Values) -> tuple[Numbers, Values]:
         known = pick(m, "gap L2 sigma2_sq sigma_b_sq p_mean p_min")
         return m["encoder_gradient_sq"], terms.theorem4(rounds=rounds, eta_theta=eta_theta, **known)
 
@@ -50,11 +49,11 @@ def verdicts(config: CrewsBoundConfig, data: Any, curves: dict[str, np.ndarray])
     parts = {"theorem3": (theorem3, theorem3_unmet)} if eta_phi else {}
     parts |= {"theorem4": (theorem4, theorem4_unmet)} if eta_theta else {}
 
-    def printed(m: Values) -> tuple[Any, Values]:
+    def printed(m: Values) -> tuple[Numbers, Values]:
         sides = [sides(m) for sides, _ in parts.values()]
         return sum(left for left, _ in sides), {name: term for _, right in sides for name, term in right.items()}
 
-    def corrected(m: Values) -> tuple[Any, Values]:
+    def corrected(m: Values) -> tuple[Numbers, Values]:
         scale = max(eta_phi, receivers * eta_theta)
         left = eta_phi * m["aggregator_gradient_sq"] + receivers * eta_theta * m["encoder_gradient_sq"]
         known = pick(m, "gap L replay_bias aggregator_variance encoder_variance alignment_jump")
@@ -71,7 +70,7 @@ def verdicts(config: CrewsBoundConfig, data: Any, curves: dict[str, np.ndarray])
         **parts,
         "lemma1": (_lemma1, _lemma1_unmet),
     }
-    columns: dict[str, Any] = {}
+    columns: dict[str, Numbers] = {}
     for name, (sides, unmet) in claims.items():
         columns |= judge(name, sides, curves, config.repeats, unmet)
     with np.errstate(all="ignore"):
@@ -82,7 +81,7 @@ def _complementarity(nu: float) -> list[str]:
     return [f"needs nu > 0, but it is {nu:.3g}"] if nu <= 0 else []
 
 
-def _lemma1(m: Values) -> tuple[Any, Values]:
+def _lemma1(m: Values) -> tuple[Numbers, Values]:
     fresh_sq, replay_sq, cross, weight = pick(m, "delta1_sq delta2_sq delta_cross weight_when_replayed").values()
     right = terms.lemma1(sigma1_sq=np.maximum(fresh_sq, replay_sq), nu=np.fmin(-cross / fresh_sq, 1), weight=weight)
     return terms.exact_bias(fresh_sq=fresh_sq, replay_sq=replay_sq, cross=cross, weight=weight), {"bias": right}

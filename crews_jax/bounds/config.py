@@ -7,7 +7,17 @@ import flax.linen as nn
 
 from crews_jax.config import CrewsConfig
 from sweep_jax import config, setting
-from sweep_jax.bounds.verdicts import BoundConfig, borrowed
+from sweep_jax.bounds.problems import (
+    BoundConfig,
+    borrowed,
+    eval_every_setting,
+    lanczos_setting,
+    on_network,
+    on_quadratic,
+    problem_setting,
+    samples_setting,
+)
+from sweep_jax.types import Value
 
 PROBLEMS = ("quadratic", "rare_receiver", "simultaneous_steps", "alignment_floor", "network")
 MAX_RECEIVERS = 10  # every pair of a fresh and a replayed subset is enumerated
@@ -15,26 +25,13 @@ MAX_RECEIVERS = 10  # every pair of a fresh and a replayed subset is enumerated
 _as_in_training = functools.partial(borrowed, CrewsConfig)
 
 
-def on_network(config: Any) -> bool:
-    return config.problem == "network"
-
-
-def _on_quadratic(config: Any) -> bool:
-    return not on_network(config)
-
-
 @config
 class CrewsBoundConfig(BoundConfig):
     """One check. The defaults are those of the problem `quadratic`; `PRESETS` holds the others."""
 
-    problem: str = setting(
-        "quadratic",
-        "A preset, which other flags override. The defaults shown are quadratic's.",
-        data=True,
-        choices=PROBLEMS,
-    )
+    problem: str = problem_setting(PROBLEMS)
     rounds: int = _as_in_training("rounds", default=500)
-    eval_every: int = setting(50, "Rounds between reports, and between a network's estimates of constants.", at_least=1)
+    eval_every: int = eval_every_setting(50)
     warmup_rounds: int = setting(
         20, "Rounds without learning that fill the caches first.", static=True, at_least=0, at_most=1_000_000
     )
@@ -74,44 +71,31 @@ class CrewsBoundConfig(BoundConfig):
         static=True,
         at_least=1,
         at_most=100,
-        used_when=_on_quadratic,
+        used_when=on_quadratic,
     )
     start_distance: float = setting(
-        1.0, "Quadratics: the size of the mean residual at the start.", at_least=0, used_when=_on_quadratic
+        1.0, "Quadratics: the size of the mean residual at the start.", at_least=0, used_when=on_quadratic
     )
     view_spread: float = setting(
-        1.0, "Quadratics: how far the receivers' features lie apart.", at_least=0, used_when=_on_quadratic
+        1.0, "Quadratics: how far the receivers' features lie apart.", at_least=0, used_when=on_quadratic
     )
     sample_noise: float = setting(
-        0.3, "Quadratics: how far one receiver's samples lie apart.", at_least=0, used_when=_on_quadratic
+        0.3, "Quadratics: how far one receiver's samples lie apart.", at_least=0, used_when=on_quadratic
     )
     encoder_gain: float = setting(
-        1.0, "Quadratics: the slope of a feature in its encoder's parameters.", at_least=0, used_when=_on_quadratic
+        1.0, "Quadratics: the slope of a feature in its encoder's parameters.", at_least=0, used_when=on_quadratic
     )
     gain_spread: float = setting(
-        0.5, "Quadratics: each slope varies by up to this share.", at_least=0, used_when=_on_quadratic
+        0.5, "Quadratics: each slope varies by up to this share.", at_least=0, used_when=on_quadratic
     )
 
     # Networks
     dataset: str = _as_in_training("dataset", used_when=on_network)
     data_note: str = _as_in_training("data_note", used_when=on_network)
-    samples: int = setting(
-        64,
-        "Networks: the most training samples. They define F, whose gradient is taken in every round.",
-        data=True,
-        at_least=1,
-        used_when=on_network,
-    )
+    samples: int = samples_setting(64)
     encoder: str | nn.Module = _as_in_training("encoder", used_when=on_network)
     aggregator: str | nn.Module = _as_in_training("aggregator", used_when=on_network)
-    lanczos_steps: int = setting(
-        12,
-        "Networks: Hessian-vector products for each smoothness.",
-        static=True,
-        at_least=1,
-        at_most=200,
-        used_when=on_network,
-    )
+    lanczos_steps: int = lanczos_setting()
 
 
 def encoder_rate(config: Any) -> float:
@@ -125,7 +109,7 @@ _PASSED_ON = (
 )
 
 
-def training_config(config: CrewsBoundConfig, **changes: Any) -> CrewsConfig:
+def training_config(config: CrewsBoundConfig, **changes: Value) -> CrewsConfig:
     """The run of `crews-sweep` that the theorems speak of: independent arrivals and SGD with constant steps."""
     settings = {name: getattr(config, name) for name in _PASSED_ON.split()} | changes
     return CrewsConfig(method="crews", condition="loss", optimizer="sgd", schedule="constant", **settings)

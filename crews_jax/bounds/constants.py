@@ -12,6 +12,7 @@ from crews_jax.learning.batches import Batch
 from crews_jax.state import State
 from sweep_jax.bounds.verdicts import squared_norm
 from sweep_jax.curvature import smoothness
+from sweep_jax.types import PyTree
 
 _DRAWN_PAIRS = 256
 ROUNDING_SQ = 1e-26  # gradients that differ by less are equal but for rounding, whose sign would set nu at random
@@ -144,7 +145,7 @@ def estimated_smoothness(objective: Objective, params: Params, key: jax.Array, s
     z = objective.encode(params.theta)
 
     def in_encoder(k: jax.Array) -> jax.Array:
-        def loss(theta: Any) -> jax.Array:
+        def loss(theta: PyTree) -> jax.Array:
             own = objective.networks.encode(theta, objective.views.train.x[k])
             return objective.of_features(params.phi, z.at[k].set(own))
 

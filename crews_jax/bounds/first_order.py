@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
+from sweep_jax.types import Numbers, PyTree
+
 
 class Claim(NamedTuple):
     measured: jax.Array
@@ -14,9 +16,9 @@ class Claim(NamedTuple):
 
 
 def pooling_gradient(
-    embed: Callable[[Any, jax.Array], jax.Array],
+    embed: Callable[[Numbers, jax.Array], jax.Array],
     loss: Callable[[jax.Array], jax.Array],
-    psi: Any,
+    psi: Numbers,
     features: jax.Array,
     mean: bool = True,
 ) -> Claim:
@@ -42,7 +44,11 @@ def pooling_gradient(
 
 
 def stale_loss_change(
-    loss: Callable[[Any, Any], jax.Array], theta: Any, learning_rate: float, trained_on: Any, measured_on: Any
+    loss: Callable[[Numbers, Any], jax.Array],
+    theta: PyTree,
+    learning_rate: float,
+    trained_on: Numbers,
+    measured_on: Numbers,
 ) -> Claim:
     """Appendix B: how much higher the loss is with an encoder one SGD step old, and its first-order value.
 

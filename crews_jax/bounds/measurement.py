@@ -16,6 +16,7 @@ from crews_jax.state import Round, State
 from crews_jax.state import init as untrained
 from sweep_jax.bounds.verdicts import means_with_errors, squared_norm
 from sweep_jax.layout import map_over
+from sweep_jax.types import PyTree
 
 GREATEST = ("sigma1_sq", "sigma2_sq", "sigma_b_sq")
 _NO_LIMIT = 1e300  # stands for an unconstrained nu, since a state must be finite
@@ -30,7 +31,7 @@ class Repeats(NamedTuple):
     checkpoint: State | None  # where a network's constants are next estimated
 
 
-def _objective(config: CrewsBoundConfig, data: Any, samples: jax.Array | None) -> Objective:
+def _objective(config: CrewsBoundConfig, data: PyTree, samples: jax.Array | None) -> Objective:
     return Objective(training_config(config), data) if samples is None else quadratic.objective(config, samples)
 
 
@@ -87,7 +88,7 @@ _MEASURED = (
 _KEPT = "sigma1_sq sigma2_sq sigma_b_sq delta1_sq delta2_sq delta_cross weight_when_replayed"
 
 
-def init(config: CrewsBoundConfig, data: Any, key: jax.Array) -> Repeats:
+def init(config: CrewsBoundConfig, data: PyTree, key: jax.Array) -> Repeats:
     problem_key, weight_key, warmup_key = jax.random.split(key, 3)
     samples = None if on_network(config) else quadratic.draw(config, data, problem_key)
     objective = _objective(config, data, samples)
@@ -116,7 +117,7 @@ def _in_full_precision(leaf: jax.Array) -> jax.Array:
     return leaf.astype(float) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
 
 
-def step(config: CrewsBoundConfig, data: Any, state: Repeats, key: jax.Array, t: jax.Array) -> tuple[Repeats, dict]:
+def step(config: CrewsBoundConfig, data: PyTree, state: Repeats, key: jax.Array, t: jax.Array) -> tuple[Repeats, dict]:
     objective = _objective(config, data, state.samples)
     if on_network(config):
         is_due = t % config.eval_every == 0
@@ -136,7 +137,7 @@ def step(config: CrewsBoundConfig, data: Any, state: Repeats, key: jax.Array, t:
     return state._replace(runs=runs, rounds=state.rounds + 1, sums=sums), {}
 
 
-def evaluate(config: CrewsBoundConfig, data: Any, state: Repeats, key: jax.Array) -> dict[str, jax.Array]:
+def evaluate(config: CrewsBoundConfig, data: PyTree, state: Repeats, key: jax.Array) -> dict[str, jax.Array]:
     """Averages over the rounds so far, and the constants: exact ones so far, or a network's at its last checkpoint."""
     known = state.constants
     if state.checkpoint is None:

@@ -1,6 +1,6 @@
 """The objective F of Eq 4, exactly: a sum over every non-empty subset of receivers and every training sample."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,20 +12,21 @@ from crews_jax.methods import networks_of
 from crews_jax.network.availability import loss_presence
 from crews_jax.network.subsets import all_subsets, independent_law
 from crews_jax.state import State
+from sweep_jax.types import PyTree
 
 
 class Params(NamedTuple):
     """Theta, or a gradient in it."""
 
-    phi: Any
-    theta: Any  # with a leading axis of receivers
+    phi: PyTree
+    theta: PyTree  # with a leading axis of receivers
 
 
 def params_of(state: State) -> Params:
     return Params(state.server.params, state.encoders.params)
 
 
-def rows_of(tree: Any) -> jax.Array:
+def rows_of(tree: PyTree) -> jax.Array:
     """A pytree whose leaves share a leading axis, as one matrix (row, parameter)."""
     return jnp.concatenate([leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(tree)], axis=1)
 
@@ -51,19 +52,19 @@ class Objective:
     def __call__(self, params: Params) -> jax.Array:
         return self.of_features(params.phi, self.encode(params.theta))
 
-    def of_features(self, phi: Any, z: jax.Array) -> jax.Array:
+    def of_features(self, phi: PyTree, z: jax.Array) -> jax.Array:
         logits = self.networks.over_subsets(phi, z, jnp.ones(z.shape[:2], bool), jnp.asarray(self.members))
         return self.law @ self.networks.loss(logits, self.views.train.label).mean(axis=1)
 
-    def encode(self, theta: Any, rows: Any = np.s_[:]) -> jax.Array:
+    def encode(self, theta: PyTree, rows: PyTree = np.s_[:]) -> jax.Array:
         """Every receiver's features of some training samples, (receiver, sample, ...)."""
         return jax.vmap(self.networks.encode)(theta, self.views.train.x[:, rows])
 
-    def fused_loss(self, phi: Any, z: jax.Array, subset: jax.Array, rows: Any = np.s_[:]) -> jax.Array:
+    def fused_loss(self, phi: PyTree, z: jax.Array, subset: jax.Array, rows: PyTree = np.s_[:]) -> jax.Array:
         """Eq 7 for the features z of some samples, when the receivers in `subset` (receiver,) arrive."""
         logits = self.networks.fuse(phi, z, jnp.broadcast_to(subset[:, None], z.shape[:2]), jnp.arange(len(z)))
         return self.networks.loss(logits, self.views.train.label[rows]).mean()
 
-    def subset_loss(self, params: Params, subset: jax.Array, rows: Any = np.s_[:]) -> jax.Array:
+    def subset_loss(self, params: Params, subset: jax.Array, rows: PyTree = np.s_[:]) -> jax.Array:
         """F_A, or its estimate from some samples."""
         return self.fused_loss(params.phi, self.encode(params.theta, rows), subset, rows)

@@ -16,9 +16,9 @@ All arguments broadcast. They are named for the paper's symbols:
 docs/crews-bound-proof.md proves the corrected bound, and shows where the printed ones fail.
 """
 
-from typing import Any
+from sweep_jax.types import Numbers
 
-Number = Any  # a float, or an array of NumPy or JAX
+Number = Numbers  # a float, or an array of NumPy or JAX
 
 
 def exact_bias(*, fresh_sq: Number, replay_sq: Number, cross: Number, weight: Number) -> Number:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FLAGS = flags.FLAGS
+OWN_PARTS = ("method", "encoder", "aggregator")
 
 
 def define_flags() -> None:
@@ -35,6 +36,8 @@ def define_flags() -> None:
     flags.DEFINE_list("run_id", [], "Score only these runs, as runs.csv names them; by default all.")
     flags.DEFINE_string("dataset", None, "The training file, if it has moved since the sweep.")
     flags.DEFINE_string("trace", None, "The sweep's trace, if it has moved.")
+    for name in OWN_PARTS:
+        flags.DEFINE_string(name, None, f"FILE.py:NAME of the sweep's own {name}, if it had one.")
     flags.DEFINE_string(
         "presence", "0.9,0.7,0.5", "Chances of arriving, for expected.csv: one for all receivers, or as in 0.9:0.9:0.1."
     )
@@ -108,7 +111,7 @@ def score_runs() -> None:
     field = settings_of(CrewsConfig)["presence"]
     presences = list(dict.fromkeys(field.cast(value) for value in parse_axis(field, FLAGS.presence)))
     ids = finished_ids()
-    moved = {name: FLAGS[name].value for name in ("dataset", "trace") if FLAGS[name].value}
+    moved = {name: FLAGS[name].value for name in ("dataset", "trace", *OWN_PARTS) if FLAGS[name].value}
     runs = trained.load_runs(FLAGS.run, ids, **moved)
     selections = {
         receivers: mask_study.select(receivers, presences, FLAGS.subsets, FLAGS.samples, FLAGS.seed)

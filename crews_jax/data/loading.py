@@ -1,7 +1,6 @@
 """From a config's data settings to `Views`."""
 
 import dataclasses
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,13 +10,23 @@ from crews_jax.data.views import Views, as_text, make_views
 from sweep_jax import InputError
 from sweep_jax.store import datafile
 
-if TYPE_CHECKING:
-    from crews_jax.config import CrewsConfig
-
 SYNTHETIC = "synthetic"
 
 
-def load(config: "CrewsConfig") -> Views:
+class DataSettings:
+    """The settings that choose the data. `CrewsConfig` declares and describes them."""
+
+    dataset: str
+    data_note: str
+    receivers: int | None
+    test_fraction: float
+    test_users: tuple[str, ...]
+    validation_fraction: float
+    split_seed: int
+    trace: str
+
+
+def load(config: DataSettings) -> Views:
     """Read or simulate the data that `config` names, with its trace if it has one."""
     if config.dataset.lower() == SYNTHETIC:
         arrays = simulate(config.receivers or 6)
@@ -38,7 +47,7 @@ def load(config: "CrewsConfig") -> Views:
     return dataclasses.replace(views, trace=read_trace(config.trace, views.receivers)) if config.trace else views
 
 
-def _first_receivers(arrays: dict[str, np.ndarray], config: "CrewsConfig") -> dict[str, np.ndarray]:
+def _first_receivers(arrays: dict[str, np.ndarray], config: DataSettings) -> dict[str, np.ndarray]:
     if config.receivers is None or arrays["x"].ndim != 4:
         return arrays
     if config.receivers > arrays["x"].shape[1]:
@@ -47,7 +56,7 @@ def _first_receivers(arrays: dict[str, np.ndarray], config: "CrewsConfig") -> di
     return arrays | {name: arrays[name][:, : config.receivers] for name in by_receiver}
 
 
-def _of_test_users(arrays: dict[str, np.ndarray], config: "CrewsConfig") -> np.ndarray:
+def _of_test_users(arrays: dict[str, np.ndarray], config: DataSettings) -> np.ndarray:
     if "user" not in arrays:
         raise InputError(f"--test_users: {config.dataset} has no array named user.")
     user = datafile.per_sample(arrays["user"], len(np.atleast_1d(arrays["x"])), f"{config.dataset}: user")

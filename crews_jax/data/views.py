@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from crews_jax.data.trace import Trace
 from sweep_jax import InputError
 from sweep_jax.store import datafile
+from sweep_jax.types import Numbers
 
 MAX_RECEIVERS = 1024
 MAX_CLASSES = 10_000
@@ -20,8 +21,8 @@ _BLOCK_VALUES = 2**17  # standardised at once: a float64 copy of a whole file co
 class Samples(NamedTuple):
     """One side of the split. Receivers come first, because each encoder reads its own."""
 
-    x: Any  # (receiver, sample, time, feature), standardised; zero where not present
-    label: Any  # (sample,)
+    x: Numbers  # (receiver, sample, time, feature), standardised; zero where not present
+    label: Numbers  # (sample,)
     present: Any = None  # (receiver, sample): whether the view was recorded; None if all were
 
 
@@ -33,8 +34,8 @@ class Views:
     train: Samples
     test: Samples
     validation: Samples | None = None
-    mean: Any = 0.0  # (feature,), in the user's units
-    deviation: Any = 1.0
+    mean: Numbers = 0.0  # (feature,), in the user's units
+    deviation: Numbers = 1.0
     trace: Trace | None = None
     class_names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
     note: str = dataclasses.field(default="", metadata={"static": True})

@@ -10,9 +10,13 @@ import numpy as np
 from crews_jax.config import CrewsConfig
 from crews_jax.data.views import Samples, Views
 from crews_jax.learning.batches import recorded, views
+from crews_jax.learning.metrics import METRICS
 from crews_jax.methods import METHODS, networks_of
 from crews_jax.network import availability, subsets
 from sweep_jax.layout import is_wide, map_over
+from sweep_jax.parts.metrics import at_evaluation
+from sweep_jax.parts.scope import joined
+from sweep_jax.types import PyTree
 
 # Samples and subsets are scored in blocks, which bounds memory and keeps a CPU's work in its cache.
 SAMPLES_AT_ONCE = {"serial": 128, "wide": 512}
@@ -29,13 +33,13 @@ class Score(NamedTuple):
 class Deployment:
     """A trained model at test time: its receivers in their places, and its server adapted if the method does that."""
 
-    def __init__(self, config: CrewsConfig, data: Views, model: dict[str, Any], key: jax.Array) -> None:
+    def __init__(self, config: CrewsConfig, data: Views, model: dict[str, PyTree], key: jax.Array) -> None:
         self._config, self._data, self._encoders = config, data, model["encoders"]
         self._networks = networks_of(config, data)
         self._places = availability.places(config, data.receivers)
         self.server = model["server"]
         support_key, self._key = jax.random.split(key)
-        if config.shots and (adapt := METHODS[config.method].adapt):
+        if config.shots and (adapt := METHODS.of(config).adapt):
             self.server = adapt(self.server, *self._support(support_key))
 
     def encode(self, samples: Samples, rows: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -45,6 +49,16 @@ class Deployment:
             return self._networks.encode(receiver[0], views(samples, receiver[1], rows))
 
         return map_over(self._config, encode, (self._encoders, self._places)), recorded(samples, rows)[self._places]
+
+    def logits(self, samples: Samples) -> jax.Array:
+        """(sample, class), when every view that was recorded arrives."""
+
+        def of_one(row: jax.Array) -> jax.Array:
+            return self._networks.fuse(self.server, *self.encode(samples, row[None]), jnp.arange(self._data.receivers))[
+                0
+            ]
+
+        return jax.lax.map(of_one, jnp.arange(len(samples.label)), batch_size=SAMPLES_AT_ONCE["serial"])
 
     def subset_scores(self, samples: Samples, members: Any) -> Score:
         """The score (subset,) when just the receivers in each row of `members` (subset, receiver) arrive."""
@@ -79,12 +93,19 @@ class Deployment:
         """Every sample meets `test_draws` rounds of its own."""
         total = len(samples.label)
         traced = 0 if self._data.trace is None else len(self._data.trace.arrival)
+        history = None
+        if availability.first_states(config, self._data):  # its rounds depend on each other, so they are dealt out
+            rounds = availability.rounds_in_turn(config, self._data, self._key, config.test_draws * total)
+            history = jax.tree.map(lambda rows: jax.random.permutation(self._key, rows), rounds)
 
         def predict(z: jax.Array, present: jax.Array, t: jax.Array) -> tuple[jax.Array, jax.Array]:
             key, trace_key = jax.random.split(jax.random.fold_in(self._key, t))
-            if traced:  # a file's order of samples must not line up with the trace's order of rounds
-                t = jax.random.randint(trace_key, (), 0, traced)
-            arrivals = condition.draw(config, self._data, key, t)
+            if history is not None:
+                arrivals = jax.tree.map(lambda rows: rows[t], history)
+            elif traced:  # a file's order of samples must not line up with the trace's order of rounds
+                arrivals = condition.draw(config, self._data, key, jax.random.randint(trace_key, (), 0, traced))
+            else:
+                arrivals = condition.draw(config, self._data, key, t)
             present &= arrivals.present[self._places]
             order = self._places[arrivals.order]
             return self._networks.fuse(self.server, z[:, None], present[:, None], order)[0], present.any()
@@ -125,7 +146,7 @@ def _count(logits: jax.Array, label: jax.Array, answered: jax.Array) -> Score:
     return Score(((logits.argmax(axis=-1) == label) & answered).sum(axis=-1), answered.sum(axis=-1))
 
 
-def accuracies(config: CrewsConfig, data: Views, model: dict[str, Any], key: jax.Array) -> dict[str, jax.Array]:
+def accuracies(config: CrewsConfig, data: Views, model: dict[str, PyTree], key: jax.Array) -> dict[str, jax.Array]:
     """`test_accuracy` over the non-empty sets, their complement `empty_rate`, and `validation_accuracy` if held out."""
     deployment = Deployment(config, data, model, key)
     test = deployment.expected_score(data.test)
@@ -134,4 +155,4 @@ def accuracies(config: CrewsConfig, data: Views, model: dict[str, Any], key: jax
     metrics = {"test_accuracy": test.correct / test.answered, "empty_rate": empty_rate}
     if data.validation is not None:
         metrics["validation_accuracy"] = jnp.divide(*deployment.expected_score(data.validation))
-    return metrics
+    return joined(metrics, at_evaluation(METRICS, config, lambda: deployment.logits(data.test), data.test.label))

@@ -4,7 +4,6 @@ import functools
 import operator
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +14,7 @@ from crews_jax.data.views import Views
 from crews_jax.models.architecture import Networks
 from sweep_jax import InputError
 from sweep_jax.store import files
+from sweep_jax.types import PyTree
 
 PLATFORMS = ("cpu", "cuda", "tpu")
 
@@ -35,7 +35,7 @@ def server_inputs(features: Mapping[int, ArrayLike], receivers: int) -> tuple[np
     return z, present, order
 
 
-def write_parts(folder: Path, networks: Networks, encoders: Any, server: Any, data: Views) -> Path:
+def write_parts(folder: Path, networks: Networks, encoders: PyTree, server: PyTree, data: Views) -> Path:
     """Write encoder_1.bin, encoder_2.bin, ..., server.bin and model.json. Each takes any number of samples.
 
     An encoder maps a float32 view (sample, time, feature), in the data's own units, to z. The server maps what
@@ -50,7 +50,7 @@ def write_parts(folder: Path, networks: Networks, encoders: Any, server: Any, da
         parts[name] = jax.export.export(jax.jit(function), platforms=PLATFORMS)(*inputs)
         return parts[name]
 
-    def encode(params: Any, x: jax.Array) -> jax.Array:
+    def encode(params: PyTree, x: jax.Array) -> jax.Array:
         return networks.encode(params, (x - jnp.float32(data.mean)) / jnp.float32(data.deviation))
 
     view = jax.ShapeDtypeStruct((samples, *data.view_shape), jnp.float32)

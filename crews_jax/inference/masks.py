@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from typing import Any
 
 import jax
 import numpy as np
@@ -15,6 +14,7 @@ from crews_jax.inference.trained import TrainedRun
 from crews_jax.network import subsets
 from sweep_jax import InputError
 from sweep_jax.engine import segment
+from sweep_jax.types import PyTree
 
 # What a model's answers depend on. Runs that differ only in how they were trained share one compiled program.
 _AT_INFERENCE = ("method", "encoder", "aggregator", "identity", "baseline_size", "shots", "relocated_pairs")
@@ -92,7 +92,7 @@ def checked_presence(presence: ArrayLike, receivers: int) -> np.ndarray:
 
 
 @jax.jit
-def _scores(config: CrewsConfig, data: Views, model: dict[str, Any], members: jax.Array) -> Score:
+def _scores(config: CrewsConfig, data: Views, model: dict[str, PyTree], members: jax.Array) -> Score:
     return Deployment(config, data, model, segment.evaluation_key(config)).subset_scores(data.test, members)
 
 

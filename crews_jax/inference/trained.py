@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from crews_jax.checks import check
-from crews_jax.config import CrewsConfig
+from crews_jax.config import COMMAND, CrewsConfig
 from crews_jax.data.loading import SYNTHETIC, load
 from crews_jax.data.trace import read_trace
 from crews_jax.data.views import Views
@@ -19,16 +20,22 @@ from crews_jax.inference import export
 from crews_jax.inference.evaluation import Deployment, accuracies
 from crews_jax.methods import networks_of
 from crews_jax.models.architecture import Networks
-from crews_jax.training import CREWS
-from sweep_jax import InputError, identity, load_model
+from crews_jax.trials import TRIALS
+from sweep_jax import InputError, identity, load_model, own
 from sweep_jax.engine import segment
-from sweep_jax.settings import effective, settings_of, validated
+from sweep_jax.engine.versions import part_digest, tried
+from sweep_jax.parts.slots import Label
+from sweep_jax.settings import effective, validated
 from sweep_jax.store import datafile
 from sweep_jax.store.folder import ResultFolder
+from sweep_jax.store.results import stored_config
+from sweep_jax.types import Json, PyTree, Value
 
 _accuracies = jax.jit(accuracies)
 _encode = jax.jit(Networks.encode, static_argnums=0)
 _fuse = jax.jit(Networks.fuse, static_argnums=0)
+
+_NETWORKS = ("method", "encoder", "aggregator")  # a model cannot be used without these
 
 # The settings that may differ from those of training, since the weights and the samples do not depend on them.
 _AT_TEST = (
@@ -43,7 +50,7 @@ class TrainedRun:
 
     config: CrewsConfig
     data: Views
-    model: dict[str, Any]  # "encoders", with a leading axis of receivers, and "server"
+    model: dict[str, PyTree]  # "encoders", with a leading axis of receivers, and "server"
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -80,17 +87,20 @@ class TrainedRun:
         """The name of the most likely class, (sample,)."""
         return np.array(self.class_names)[self.logits(arrived).argmax(axis=1)]
 
-    def evaluate(self, **changes: Any) -> dict[str, float]:
+    def evaluate(self, **changes: Value) -> dict[str, float]:
         """The sweep's test metrics, under other test settings such as `test_condition` or `relocated_pairs`."""
         if others := [name for name in changes if name not in _AT_TEST]:
             raise InputError(f"{others[0]} cannot be changed after training. These can: {', '.join(_AT_TEST)}.")
-        asked = validated(dataclasses.replace(self.config, **changes))
+        asked = validated(own.with_values(self.config, changes))
         config, data = effective(asked), self.data
         if unused := [name for name in changes if getattr(asked, name) != getattr(config, name)]:
             condition = config.test_condition or config.condition
             raise InputError(f"{unused[0]} has no effect on {config.method} with test_condition={condition}.")
         if config.trace and "trace" in changes:
             data = dataclasses.replace(data, trace=read_trace(config.trace, data.receivers))
+        if "test_condition" in changes and "test_condition" in own.own_objects(config):
+            jax.clear_caches()  # the process may have been edited since the last call
+            tried(TRIALS["test_condition"], "test_condition", config, data, ["crews_jax"])
         check(config, data)
         return {name: float(value) for name, value in _accuracies(config, data, self.model, self.key).items()}
 
@@ -107,7 +117,7 @@ class TrainedRun:
         return Deployment(self.config, self.data, self.model, self.key).server
 
 
-def load_run(folder: str | Path, run_id: str | None = None, data: Views | None = None, **settings: Any) -> TrainedRun:
+def load_run(folder: str | Path, run_id: str | None = None, data: Views | None = None, **settings: Value) -> TrainedRun:
     """Load a run of `crews-sweep`, with the data that it was trained on.
 
     Args:
@@ -123,14 +133,13 @@ def load_run(folder: str | Path, run_id: str | None = None, data: Views | None =
     return load_runs(folder, [run_id], data, **settings)[0]
 
 
-def load_runs(folder: str | Path, ids: Iterable[str], data: Views | None = None, **settings: Any) -> list[TrainedRun]:
+def load_runs(folder: str | Path, ids: Iterable[str], data: Views | None = None, **settings: Value) -> list[TrainedRun]:
     """As `load_run`. Runs that were trained on the same data share one copy of it."""
     manifest = _manifest(folder)
-    if unknown := [name for name in settings if name not in settings_of(CrewsConfig)]:
-        raise InputError(f"{unknown[0]} is not a setting of {CREWS.name}.")
     rows = {run["run_id"]: run for run in reversed(manifest["runs"])}
     loaded = {} if data is None else {identity.fingerprint(data): data}
     runs = []
+    checked: set[str] = set()
     for run_id in ids:
         if (stored := rows.get(run_id)) is None:
             raise InputError(f"{folder} has no run {run_id}. Its runs.csv lists each run_id.")
@@ -143,7 +152,8 @@ def load_runs(folder: str | Path, ids: Iterable[str], data: Views | None = None,
                 f"Run {run_id} was trained on other data than {config.dataset if data is None else 'data='} now gives. "
                 "If the sweep was given its data from Python, pass the same to load_run as data=."
             )
-        model: dict[str, Any] = {"encoders": {}, "server": {}} | load_model(folder, run_id)
+        _warn_of_edits(stored, config, loaded[stored["data"]], checked)
+        model: dict[str, PyTree] = {"encoders": {}, "server": {}} | load_model(folder, run_id)
         runs.append(TrainedRun(config, loaded[stored["data"]], model))
     return runs
 
@@ -153,22 +163,36 @@ def run_ids(folder: str | Path) -> list[str]:
     return list(dict.fromkeys(run["run_id"] for run in _manifest(folder)["runs"]))
 
 
-def _manifest(folder: str | Path) -> dict[str, Any]:
+def _manifest(folder: str | Path) -> dict[str, Json]:
     manifest = ResultFolder(folder).manifest()
-    if manifest["command"] != CREWS.name:
-        raise InputError(f"{folder} holds results of {manifest['command']}, not of {CREWS.name}.")
+    if manifest["command"] != COMMAND:
+        raise InputError(f"{folder} holds results of {manifest['command']}, not of {COMMAND}.")
     return manifest
 
 
-def _stored_config(stored: Mapping[str, Any], directory: str, overrides: Mapping[str, Any]) -> CrewsConfig:
+def _stored_config(stored: Mapping[str, Json], directory: str, overrides: Mapping[str, Value]) -> CrewsConfig:
     """The config of a manifest's row. Its relative paths start in `directory`, where the sweep ran."""
     values = dict(stored["settings"])
     for name in ("dataset", "trace"):
         from_there = Path(directory, values[name])
         if values[name].lower() != SYNTHETIC and from_there.is_file():
             values[name] = str(from_there)
-    values |= overrides
-    for name, field in settings_of(CrewsConfig).items():
-        if field.choices is not None and isinstance(values.get(name), str) and "#" in values[name]:
-            raise InputError(f"This run has its own {name}, {values[name]}. Pass it to load_run again, as {name}=.")
-    return effective(validated(CrewsConfig(**values)))
+    of_this_run = {name: value for name, value in overrides.items() if name not in _NETWORKS or "#" in values[name]}
+    config = stored_config(CrewsConfig, values, of_this_run)
+    for name in _NETWORKS:
+        if isinstance(label := getattr(config, name), Label) and name not in stored["ignored"]:
+            raise InputError(
+                f"This run has its own {name}, {label}. Give it again, as {name}= or --{name}=FILE.py:NAME."
+            )
+    return effective(config)
+
+
+def _warn_of_edits(stored: Mapping[str, Json], config: CrewsConfig, data: Views, checked: set[str]) -> None:
+    """Once for each compile group. Another release of JAX may trace the same code otherwise, so this is no refusal."""
+    if not own.own_objects(config) or stored.get("group") in checked:
+        return
+    checked.add(stored.get("group", ""))
+    jax.clear_caches()  # they may hold the traces of an earlier version
+    for name, (label, digest) in stored.get("versions", {}).items():
+        if name in own.own_objects(config) and part_digest(TRIALS[name], config, data) != digest:
+            warnings.warn(f"The {name} that was given does not compute what {label} did in training.", stacklevel=4)

@@ -1,29 +1,44 @@
 """Elastic parameter alignment (EPA, Eq 9)."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
 
 import jax
 
-from sweep_jax.kernels.lockstep import when
+from crews_jax.learning.replay import Participation
+from crews_jax.learning.settings import LearningSettings
+from sweep_jax.parts.scope import Scope
+from sweep_jax.parts.slots import Slot
+from sweep_jax.types import PyTree
 
-if TYPE_CHECKING:
-    from crews_jax.config import CrewsConfig
 
+def elastic(encoders: PyTree, participation: Participation, config: LearningSettings) -> PyTree:
+    """Eq 9: theta_k <- (1 - mu) theta_k + mu mean_j theta_j.
 
-def align(config: "CrewsConfig", encoders: Any, t: jax.Array) -> Any:
-    """Eq 9 after every T_align-th round: theta_k <- (1 - mu) theta_k + mu mean_j theta_j.
-
-    `encoders` maps each layer's name to its parameters, with a leading axis of receivers. Rounds count from t = 0.
+    `encoders` maps each layer's name to its parameters, with a leading axis of receivers.
     """
-    mu = config.align_strength
 
     def towards_consensus(theta: jax.Array) -> jax.Array:
         rows = theta.reshape(len(theta), -1)
         consensus = (1 / len(rows) * rows).sum(axis=0)
-        return (rows + mu * (consensus - rows)).reshape(theta.shape).astype(theta.dtype)
+        return (rows + config.align_strength * (consensus - rows)).reshape(theta.shape).astype(theta.dtype)
 
-    def aligned(encoders: Any) -> Any:
-        layers = sorted(encoders)[: config.align_layers]
-        return encoders | {layer: jax.tree.map(towards_consensus, encoders[layer]) for layer in layers}
+    layers = sorted(encoders)[: config.align_layers]
+    return encoders | {layer: jax.tree.map(towards_consensus, encoders[layer]) for layer in layers}
 
-    return when((t + 1) % config.align_every == 0, aligned, encoders)
+
+ALIGNMENTS: Slot[Callable[..., PyTree]] = Slot(
+    "alignment",
+    "(the encoders' parameters, each (receiver, ...), participation) -> new parameters of the same shapes",
+    {"elastic": elastic},
+)
+
+
+def align(
+    config: LearningSettings,
+    encoders: PyTree,
+    t: jax.Array,
+    participation: Participation | None = None,
+    parts: Scope | None = None,
+) -> PyTree:
+    """Align after every T_align-th round. Rounds count from t = 0."""
+    return (parts or Scope(config)).call_when((t + 1) % config.align_every == 0, ALIGNMENTS, encoders, participation)

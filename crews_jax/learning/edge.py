@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,16 +10,15 @@ import jax.numpy as jnp
 from crews_jax.data.views import Samples
 from crews_jax.learning.batches import Batch, views
 from crews_jax.learning.optimizers import Learner, descend
+from crews_jax.learning.settings import LearningSettings
 from crews_jax.models.architecture import Networks
 from sweep_jax.layout import is_wide
-
-if TYPE_CHECKING:
-    from crews_jax.config import CrewsConfig
+from sweep_jax.types import PyTree, Scalar
 
 T = TypeVar("T")
 
 
-def receiver(rows: Any, k: jax.Array | int) -> Any:
+def receiver(rows: PyTree, k: jax.Array | int) -> Any:
     """Row k of each array."""
     row = functools.partial(jax.lax.dynamic_index_in_dim, index=k, keepdims=False, allow_negative_indices=False)
     return jax.tree.map(row, rows)
@@ -40,10 +39,10 @@ def for_present(present: jax.Array, compute: Callable[[jax.Array, T], T], rows: 
 class Edge:
     """The encoders at work on one batch. The serial layout visits the present ones; the wide one computes all."""
 
-    def __init__(self, config: "CrewsConfig", networks: Networks, samples: Samples, batch: Batch, key: jax.Array):
+    def __init__(self, config: LearningSettings, networks: Networks, samples: Samples, batch: Batch, key: jax.Array):
         self._config, self._batch = config, batch
 
-        def forward(params: Any, k: jax.Array) -> tuple[jax.Array, jax.Array]:
+        def forward(params: PyTree, k: jax.Array) -> tuple[jax.Array, jax.Array]:
             return networks.encode_in_training(params, views(samples, k, batch.rows), jax.random.fold_in(key, k))
 
         self._forward = forward
@@ -58,19 +57,18 @@ class Edge:
         one = once.eval_shape(present.sum())
         return for_present(present, lambda k, _: once(k), jnp.zeros((len(present), *one.shape), one.dtype))
 
-    def update(self, encoders: Learner, z_gradient: jax.Array, t: jax.Array) -> Learner:
+    def update(self, encoders: Learner, z_gradient: jax.Array, rate: Scalar) -> Learner:
         """Line 14 of Algorithm 1 for each theta_k in S_t. An absent encoder and its optimiser are left untouched.
 
         The forward pass is made again, which on a CPU is faster than storing its activations. In the wide layout XLA
         finds that the two passes are one.
         """
         config, batch = self._config, self._batch
-        rate = config.learning_rate if config.encoder_learning_rate is None else config.encoder_learning_rate
         slopes = z_gradient, batch.present.astype(float) / jnp.maximum(batch.present.sum(), 1)
 
-        def step(k: jax.Array, encoder: Learner, slopes: Any, active: jax.Array | bool) -> Learner:
+        def step(k: jax.Array, encoder: Learner, slopes: PyTree, active: jax.Array | bool) -> Learner:
             _, pull_back = jax.vjp(lambda params: self._forward(params, k), encoder.params)
-            return descend(config, rate, t, encoder, pull_back(slopes)[0], active)
+            return descend(config, rate, encoder, pull_back(slopes)[0], active)
 
         if is_wide(config):
             return jax.vmap(step)(jnp.arange(len(z_gradient)), encoders, slopes, batch.receivers)

@@ -1,15 +1,16 @@
 """Staleness-aware feature replay (Eq 10-15)."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from crews_jax.learning.batches import Batch
+from crews_jax.learning.settings import LearningSettings
 from crews_jax.models.architecture import Networks, weighted_mean
-
-if TYPE_CHECKING:
-    from crews_jax.config import CrewsConfig
+from sweep_jax.parts.scope import Scope
+from sweep_jax.parts.slots import Slot
 
 
 class Participation(NamedTuple):
@@ -47,12 +48,12 @@ def remember(cache: Cache, z: jax.Array, batch: Batch) -> Cache:
     return Cache(jnp.where(jnp.expand_dims(seen, range(2, z.ndim)), latest, cache.z), cache.valid | seen)
 
 
-def freshness(config: "CrewsConfig", participation: Participation) -> jax.Array:
+def freshness(config: LearningSettings, participation: Participation) -> jax.Array:
     """Eq 10: w(k) = exp(-gamma age(k))."""
     return jnp.where(participation.counts > 0, jnp.exp(-config.staleness_decay * participation.age), 0)
 
 
-def selection_probability(config: "CrewsConfig", earlier_count: jax.Array, freshness: jax.Array) -> jax.Array:
+def selection_probability(config: LearningSettings, earlier_count: jax.Array, freshness: jax.Array) -> jax.Array:
     """Eq 11-13: p = sigmoid(kappa (u - mean u)), with u = log r + eta_s sqrt(w) and r ~ (c_{t-1} + xi)^-beta.
 
     The mean is over all K receivers, so the normaliser of r cancels.
@@ -62,17 +63,36 @@ def selection_probability(config: "CrewsConfig", earlier_count: jax.Array, fresh
     return jax.nn.sigmoid(config.replay_sharpness * (priority - priority.mean()))
 
 
-def replay_weight(config: "CrewsConfig", age: jax.Array, replayed: jax.Array) -> jax.Array:
+def replay_weight(config: LearningSettings, age: jax.Array, replayed: jax.Array) -> jax.Array:
     """Eq 15: lambda_t = lambda_0 ^ (the mean age in R_t), and 0 for an empty R_t."""
     return jnp.where(replayed.any(), config.replay_weight ** weighted_mean(age, replayed), 0)
 
 
-def draw(config: "CrewsConfig", participation: Participation, cache: Cache, batch: Batch, key: jax.Array) -> Replay:
+def by_priority(participation: Participation, present: jax.Array, config: LearningSettings) -> jax.Array:
+    """Eq 10-13: each receiver's chance of being replayed, (receiver,). `participation` already counts this round."""
+    return selection_probability(config, participation.counts - present, freshness(config, participation))
+
+
+REPLAYS: Slot[Callable[..., jax.Array]] = Slot(
+    "replay",
+    "(participation, present (receiver,)) -> each absent receiver's chance of being replayed (receiver,)",
+    {"priority": by_priority},
+)
+
+
+def draw(
+    config: LearningSettings,
+    participation: Participation,
+    cache: Cache,
+    batch: Batch,
+    key: jax.Array,
+    parts: Scope | None = None,
+) -> Replay:
     """Lines 7-12 of Algorithm 1. `participation` already counts this round. An empty S_t replays nothing."""
     present = batch.receivers
     w = freshness(config, participation)
     missed = ~present & (participation.counts > 0) & present.any()
-    p = jnp.where(missed, selection_probability(config, participation.counts - present, w), 0)
+    p = jnp.where(missed, (parts or Scope(config)).call(REPLAYS, participation, present), 0.0)
     replayed = jax.random.bernoulli(key, p)
     has_features = (replayed[:, None] & cache.valid[:, batch.label]).any()
     return Replay(w, p, replayed, jnp.where(has_features, replay_weight(config, participation.age, replayed), 0))

@@ -7,13 +7,13 @@ sample, ...), `present` is (receiver, sample), and `order` lists the receivers a
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from crews_jax.models.layers import Linear
+from sweep_jax.types import PyTree
 
 _MAX_UNROLLED = 16
 
@@ -70,7 +70,7 @@ def _weighted_sum(weights: jax.Array, elements: jax.Array) -> jax.Array:
 
 
 @_weighted_sum.defjvp
-def _weighted_sum_jvp(primals: tuple[jax.Array, jax.Array], tangents: Any) -> tuple[jax.Array, jax.Array]:
+def _weighted_sum_jvp(primals: tuple[jax.Array, jax.Array], tangents: PyTree) -> tuple[jax.Array, jax.Array]:
     """The reduction is the better form to transpose: its gradient is one broadcast."""
     (weights, elements), (d_weights, d_elements) = primals, tangents
     return _weighted_sum(*primals), (d_weights[..., None] * elements + weights[..., None] * d_elements).sum(axis=0)

@@ -8,7 +8,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from sweep_jax.parts.slots import Slot
 from sweep_jax.precision import products_in
+from sweep_jax.types import PyTree
 
 
 def cross_entropy(logits: jax.Array, label: jax.Array) -> jax.Array:
@@ -16,7 +18,9 @@ def cross_entropy(logits: jax.Array, label: jax.Array) -> jax.Array:
     return -jnp.where(label[:, None] == jnp.arange(logits.shape[-1]), jax.nn.log_softmax(logits), 0).sum(axis=-1)
 
 
-LOSSES = {"cross_entropy": cross_entropy}
+LOSSES: Slot[Callable[..., jax.Array]] = Slot(
+    "loss", "(logits (..., sample, class), label (sample,)) -> losses (..., sample)", {"cross_entropy": cross_entropy}
+)
 
 
 def weighted_mean(values: jax.Array, weights: jax.Array) -> jax.Array:
@@ -33,27 +37,27 @@ class Networks:
     loss: Callable[[jax.Array, jax.Array], jax.Array]
     precision: str = "float32"
 
-    def init(self, key: jax.Array, receivers: int, view_shape: tuple[int, ...]) -> tuple[Any, Any, jax.Array]:
+    def init(self, key: jax.Array, receivers: int, view_shape: tuple[int, ...]) -> tuple[PyTree, PyTree, jax.Array]:
         """The variables of one encoder and of the server, and a blank z (receiver, 1, ...)."""
         encoder_key, server_key = jax.random.split(key)
         z, encoder = self.encoder.init_with_output(encoder_key, jnp.zeros((1, *view_shape)))
         z = jnp.zeros((receivers, *z.shape))
         return encoder, self.server.init(server_key, z, jnp.ones((receivers, 1), bool), jnp.arange(receivers)), z
 
-    def encode(self, params: Any, x: jax.Array) -> jax.Array:
+    def encode(self, params: PyTree, x: jax.Array) -> jax.Array:
         """Eq 2: a view (sample, time, feature) to z (sample, ...)."""
         return self._apply(self.encoder, params, x)
 
-    def encode_in_training(self, params: Any, x: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def encode_in_training(self, params: PyTree, x: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         """z, and the sum of any losses (sample,) that the encoder sows into "losses". It may draw from "dropout"."""
         z, sown = self._apply(self.encoder, params, x, rngs={"dropout": key}, mutable=["losses"])
         return z, sum(jax.tree.leaves(sown), jnp.zeros(len(x)))
 
-    def fuse(self, params: Any, z: jax.Array, present: jax.Array, order: jax.Array) -> jax.Array:
+    def fuse(self, params: PyTree, z: jax.Array, present: jax.Array, order: jax.Array) -> jax.Array:
         """z (receiver, sample, ...) and `present` (receiver, sample) to logits (sample, class)."""
         return self._apply(self.server, params, z, present, order)
 
-    def alone(self, params: Any, z: jax.Array, present: jax.Array) -> jax.Array:
+    def alone(self, params: PyTree, z: jax.Array, present: jax.Array) -> jax.Array:
         """The logits from each receiver by itself, (receiver, sample, class)."""
         if hasattr(self.server, "alone"):
             return self._apply(self.server, params, z, present, method="alone")
@@ -64,13 +68,13 @@ class Networks:
         """Whether the server ignores order and scores many subsets at little cost."""
         return hasattr(self.server, "over_subsets")
 
-    def over_subsets(self, params: Any, z: jax.Array, present: jax.Array, members: jax.Array) -> jax.Array:
+    def over_subsets(self, params: PyTree, z: jax.Array, present: jax.Array, members: jax.Array) -> jax.Array:
         """The logits (subset, sample, class) when each row of `members` (subset, receiver) arrives, in order."""
         if self.pools_subsets:
             return self._apply(self.server, params, z, present, members, method="over_subsets")
         return jax.lax.map(lambda row: self.fuse(params, z, present & row[:, None], jnp.arange(len(z))), members)
 
-    def _apply(self, module: nn.Module, params: Any, x: jax.Array, *rest: Any, **options: Any) -> Any:
+    def _apply(self, module: nn.Module, params: PyTree, x: jax.Array, *rest: Any, **options: Any) -> Any:
         if self.precision != "bfloat16":
             with products_in(self.precision):
                 return module.apply({"params": params}, x, *rest, **options)

@@ -1,9 +1,13 @@
 """The local encoder f_k of Eq 2. The paper gives no architecture, so this one is the project's own."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax
 
 from crews_jax.models.layers import Linear, TimeConv, flatten
+from sweep_jax.layout import form_of
+from sweep_jax.parts.slots import Slot
 
 
 class ConvEncoder(nn.Module):
@@ -28,4 +32,9 @@ class ConvEncoder(nn.Module):
         return linear(flatten(nn.relu(second(nn.relu(first(x))))))
 
 
-ENCODERS = {"conv": ConvEncoder}
+ENCODERS: Slot[Callable[..., nn.Module]] = Slot(
+    "encoder",
+    "a flax.linen.Module from a view (sample, time, feature) to z (sample, ...), or a function that gives one",
+    {"conv": lambda config: ConvEncoder(form=form_of(config))},
+    needs=(),
+)

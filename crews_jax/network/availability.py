@@ -2,16 +2,19 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 
 from crews_jax.data.views import Views
 from crews_jax.network import latency, subsets
+from crews_jax.network.settings import NetworkSettings
+from sweep_jax.parts.scope import Scope, States, initial_states
+from sweep_jax.parts.slots import Slot
+from sweep_jax.types import Value
 
-if TYPE_CHECKING:
-    from crews_jax.config import CrewsConfig
+Settings = TypeVar("Settings", bound=NetworkSettings)
 
 
 class Arrivals(NamedTuple):
@@ -22,12 +25,12 @@ class Arrivals(NamedTuple):
     metrics: Mapping[str, Any] | None = None  # scalars to report, such as the time that the round took
 
 
-Process = Callable[["CrewsConfig", Views, jax.Array, jax.Array], Arrivals]  # (config, data, key, t)
+Process = Callable[[NetworkSettings, Views, jax.Array, jax.Array], Arrivals]  # (config, data, key, t)
 
 
 @dataclasses.dataclass(frozen=True)
 class Condition:
-    """An availability process.
+    """An availability process. A user's own may have the last two attributes too.
 
     Attributes:
         draw: One round's arrivals.
@@ -36,19 +39,22 @@ class Condition:
     """
 
     draw: Process
-    law: Callable[["CrewsConfig", Views], jax.Array] | None = None
-    at_test: "Condition | None" = None
+    law: Callable[[NetworkSettings, Views], jax.Array] | None = None
+    at_test: "Callable[..., Any] | None" = None
+
+    def __call__(self, config: NetworkSettings, data: Views, key: jax.Array, t: jax.Array) -> Arrivals:
+        return self.draw(config, data, key, t)
 
 
-def in_order(config: "CrewsConfig", data: Views, key: jax.Array, t: jax.Array) -> Arrivals:
+def in_order(config: NetworkSettings, data: Views, key: jax.Array, t: jax.Array) -> Arrivals:
     return Arrivals(jnp.ones(data.receivers, bool), jnp.arange(data.receivers))
 
 
-def shuffled(config: "CrewsConfig", data: Views, key: jax.Array, t: jax.Array) -> Arrivals:
+def shuffled(config: NetworkSettings, data: Views, key: jax.Array, t: jax.Array) -> Arrivals:
     return Arrivals(jnp.ones(data.receivers, bool), jax.random.permutation(key, data.receivers))
 
 
-def sometimes_swapped(config: "CrewsConfig", data: Views, key: jax.Array, t: jax.Array) -> Arrivals:
+def sometimes_swapped(config: NetworkSettings, data: Views, key: jax.Array, t: jax.Array) -> Arrivals:
     """Section 5.3: with probability `swap_rate`, two receivers picked at random change places."""
     order, draws = jnp.arange(data.receivers), jax.random.uniform(key, (data.receivers + 1,))
     pair = jnp.argsort(draws[1:])[:2]
@@ -56,33 +62,33 @@ def sometimes_swapped(config: "CrewsConfig", data: Views, key: jax.Array, t: jax
     return Arrivals(jnp.ones(data.receivers, bool), jnp.where(draws[0] < config.swap_rate, swapped, order))
 
 
-def independent(presence: Callable[["CrewsConfig", Views], jax.Array]) -> Condition:
+def independent(presence: Callable[[NetworkSettings, Views], jax.Array]) -> Condition:
     """Receiver k arrives with probability presence[k]. The order is fixed, so a lost receiver leaves a gap."""
 
-    def draw(config: "CrewsConfig", data: Views, key: jax.Array, t: jax.Array) -> Arrivals:
+    def draw(config: NetworkSettings, data: Views, key: jax.Array, t: jax.Array) -> Arrivals:
         return Arrivals(jax.random.bernoulli(key, presence(config, data)), jnp.arange(data.receivers))
 
     return Condition(draw, lambda config, data: subsets.independent_law(presence(config, data)))
 
 
-def loss_presence(config: "CrewsConfig", data: Views) -> jax.Array:
+def loss_presence(config: NetworkSettings, data: Views) -> jax.Array:
     return latency.for_each_receiver(config.presence or (1 - config.drop_rate,), data.receivers)
 
 
-def straggler_presence(config: "CrewsConfig", data: Views) -> jax.Array:
+def straggler_presence(config: NetworkSettings, data: Views) -> jax.Array:
     """The first half of the receivers, rounded down, are reliable, and the rest straggle."""
     is_reliable = jnp.arange(data.receivers) < data.receivers // 2
     return jnp.where(is_reliable, 1 - config.straggler_presence, config.straggler_presence)
 
 
-def reversed_presence(config: "CrewsConfig", data: Views) -> jax.Array:
+def reversed_presence(config: NetworkSettings, data: Views) -> jax.Array:
     return 1 - straggler_presence(config, data)
 
 
-def within_window(times: Callable[["CrewsConfig", Views, jax.Array, jax.Array], latency.Times]) -> Process:
+def within_window(times: Callable[[NetworkSettings, Views, jax.Array, jax.Array], latency.Times]) -> Process:
     """Eq 3: S_t = {k : a_t^(k) <= W}."""
 
-    def draw(config: "CrewsConfig", data: Views, key: jax.Array, t: jax.Array) -> Arrivals:
+    def draw(config: NetworkSettings, data: Views, key: jax.Array, t: jax.Array) -> Arrivals:
         drawn = times(config, data, key, t)
         present = drawn.arrival <= config.window
         return Arrivals(present, jnp.argsort(drawn.arrival), latency.time_spent(drawn, config.window))
@@ -90,44 +96,76 @@ def within_window(times: Callable[["CrewsConfig", Views, jax.Array, jax.Array], 
     return draw
 
 
-CONDITIONS = {
-    "ideal": Condition(in_order),
-    "jitter": Condition(shuffled),
-    "loss": independent(loss_presence),
-    "arrival_shift": Condition(sometimes_swapped, at_test=Condition(shuffled)),
-    "straggler_reversal": dataclasses.replace(independent(straggler_presence), at_test=independent(reversed_presence)),
-    "deadline": Condition(within_window(latency.modelled_times), latency.modelled_law),
-    "trace": Condition(within_window(latency.traced_times), latency.traced_law),
-}
+CONDITIONS: Slot[Callable[..., Any]] = Slot(
+    "condition",
+    "(config, data, key, t) -> present (receiver,), or Arrivals(present, order)",
+    {
+        "ideal": Condition(in_order),
+        "jitter": Condition(shuffled),
+        "loss": independent(loss_presence),
+        "arrival_shift": Condition(sometimes_swapped, at_test=Condition(shuffled)),
+        "straggler_reversal": dataclasses.replace(
+            independent(straggler_presence), at_test=independent(reversed_presence)
+        ),
+        "deadline": Condition(within_window(latency.modelled_times), latency.modelled_law),
+        "trace": Condition(within_window(latency.traced_times), latency.traced_law),
+    },
+)
 LOSSLESS: tuple[Process, ...] = (in_order, shuffled, sometimes_swapped)
 
 
-def condition_of(choice: Any) -> Condition:
-    """Look up a name, or wrap a user's `(config, data, key, t) -> Arrivals or present (receiver,)`."""
-    if isinstance(choice, str):
-        return CONDITIONS[choice]
-
-    def draw(config: "CrewsConfig", data: Views, key: jax.Array, t: jax.Array) -> Arrivals:
-        drawn = choice(config, data, key, t)
-        return drawn if isinstance(drawn, Arrivals) else Arrivals(jnp.asarray(drawn, bool), jnp.arange(data.receivers))
-
-    return Condition(draw)
+def as_arrivals(drawn: Arrivals | jax.Array, receivers: int) -> Arrivals:
+    return drawn if isinstance(drawn, Arrivals) else Arrivals(jnp.asarray(drawn, bool), jnp.arange(receivers))
 
 
-def at_test(config: "CrewsConfig") -> tuple[Condition, "CrewsConfig"]:
-    """The test-time condition, and the config with its `test_` settings in place of the training ones."""
-    condition = condition_of(config.test_condition or config.condition)
-    changes: dict[str, Any] = {}
+def arrive(parts: Scope, config: NetworkSettings, data: Views, key: jax.Array, t: jax.Array) -> Arrivals:
+    """One round of the config's condition."""
+    return as_arrivals(parts.call(CONDITIONS, config, data, key, t), data.receivers)
+
+
+def condition_of(choice: object) -> Condition:
+    """A name's condition, or that of a user's process, whose state starts anew in each draw."""
+    part = CONDITIONS.part(choice)
+    if isinstance(part, Condition):
+        return part
+
+    def draw(config: NetworkSettings, data: Views, key: jax.Array, t: jax.Array) -> Arrivals:
+        return arrive(Scope(config, first_states(config, data)), config, data, key, t)
+
+    return Condition(draw, getattr(part, "law", None), getattr(part, "at_test", None))
+
+
+def first_states(config: NetworkSettings, data: Views) -> States:
+    """Empty, unless the condition keeps state."""
+    return initial_states(config, [CONDITIONS], receivers=data.receivers)
+
+
+def rounds_in_turn(config: NetworkSettings, data: Views, key: jax.Array, count: int) -> Arrivals:
+    """So many rounds of a condition that keeps state, stacked along a leading axis."""
+
+    def one(states: States, t: jax.Array) -> tuple[States, Arrivals]:
+        parts = Scope(config, states)
+        arrivals = arrive(parts, config, data, jax.random.fold_in(key, t), t)
+        return parts.states, arrivals._replace(metrics=None)
+
+    return jax.lax.scan(one, first_states(config, data), jnp.arange(count))[1]
+
+
+def at_test(config: Settings) -> tuple[Condition, Settings]:
+    """The test-time condition, and the config with it and the `test_` settings in place of the training ones."""
+    choice = config.test_condition or config.condition
+    choice = condition_of(choice).at_test or choice
+    changes: dict[str, Value] = {"condition": choice}
     if config.test_drop_rate is not None:
         changes |= {"drop_rate": config.test_drop_rate, "presence": ()}
     if config.test_presence:
         changes["presence"] = config.test_presence
     if config.test_window is not None:
         changes["window"] = config.test_window
-    return condition.at_test or condition, dataclasses.replace(config, **changes)
+    return condition_of(choice), dataclasses.replace(config, **changes)  # type: ignore[type-var]
 
 
-def places(config: "CrewsConfig", receivers: int) -> jax.Array:
+def places(config: NetworkSettings, receivers: int) -> jax.Array:
     """Relocation: where each receiver stands at test time. The first changes with the last, and so on inwards."""
     home = jnp.arange(receivers)
     mirrored = receivers - 1 - home

@@ -1,17 +1,15 @@
 """Arrival times a_t^(k) for Eq 3, from a model or a trace, and where a round's time goes (Section 6.1)."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from crews_jax.data.views import Views
 from crews_jax.network import subsets
+from crews_jax.network.settings import NetworkSettings
 from sweep_jax import Mean
-
-if TYPE_CHECKING:
-    from crews_jax.config import CrewsConfig
 
 FASTEST, SLOWEST = 0.05, 0.2  # s: the range of compute times when none is given
 
@@ -28,37 +26,37 @@ def for_each_receiver(values: Sequence[Any], receivers: int) -> jax.Array:
     return jnp.broadcast_to(jnp.array(values, float), (receivers,))
 
 
-def compute_times(config: "CrewsConfig", receivers: int) -> jax.Array:
+def compute_times(config: NetworkSettings, receivers: int) -> jax.Array:
     if config.compute_time:
         return for_each_receiver(config.compute_time, receivers)
     return jnp.linspace(FASTEST, SLOWEST, receivers)
 
 
-def modelled_times(config: "CrewsConfig", data: Views, key: jax.Array, t: jax.Array) -> Times:
+def modelled_times(config: NetworkSettings, data: Views, key: jax.Array, t: jax.Array) -> Times:
     """a = compute time + median link delay x exp(spread x N(0, 1)): fixed work, then a log-normal link."""
     compute = compute_times(config, data.receivers)
     median = for_each_receiver(config.link_delay, data.receivers)
     return Times(compute + median * jnp.exp(config.link_spread * jax.random.normal(key, compute.shape)), compute)
 
 
-def modelled_presence(config: "CrewsConfig", data: Views) -> jax.Array:
+def modelled_presence(config: NetworkSettings, data: Views) -> jax.Array:
     """P(a <= W) = Phi(log((W - compute time) / median) / spread)."""
     slack = jnp.maximum(config.window - compute_times(config, data.receivers), 0)
     median = for_each_receiver(config.link_delay, data.receivers)
     return jax.scipy.special.ndtr(jnp.log(slack / median) / config.link_spread)
 
 
-def modelled_law(config: "CrewsConfig", data: Views) -> jax.Array:
+def modelled_law(config: NetworkSettings, data: Views) -> jax.Array:
     return subsets.independent_law(modelled_presence(config, data))
 
 
-def traced_times(config: "CrewsConfig", data: Views, key: jax.Array, t: jax.Array) -> Times:
+def traced_times(config: NetworkSettings, data: Views, key: jax.Array, t: jax.Array) -> Times:
     """Round t of the trace, which starts again when it ends."""
     assert data.trace is not None
     return Times(*(jnp.asarray(column)[t % len(column)] for column in data.trace))
 
 
-def traced_law(config: "CrewsConfig", data: Views) -> jax.Array:
+def traced_law(config: NetworkSettings, data: Views) -> jax.Array:
     assert data.trace is not None
     return subsets.observed_law(data.trace.arrival <= config.window)
 

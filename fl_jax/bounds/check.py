@@ -1,7 +1,6 @@
 """The check of the bounds, as the sweep engine sees it."""
 
 import dataclasses
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,10 @@ from fl_jax.config import FLConfig
 from fl_jax.data.dataset import Samples
 from fl_jax.data.sources import load_dataset
 from sweep_jax import Algorithm, InputError
-from sweep_jax.bounds.verdicts import LOCAL_ESTIMATES
+from sweep_jax.algorithm import built_in
+from sweep_jax.bounds import reporter
+from sweep_jax.bounds.problems import network_note
+from sweep_jax.types import PyTree
 
 DEFAULT_CLIENTS = 10
 
@@ -28,12 +30,12 @@ def load(config: FLBoundConfig) -> Any:
     if data.client is not None:  # every device keeps a sample
         rows = np.union1d(rows, order[np.unique(data.client[order], return_index=True)[1]])
     kept = Samples(data.train.x[rows], data.train.label[rows])
-    note = f"{data.note or Path(config.dataset).name}; {len(rows):,} training samples; {LOCAL_ESTIMATES}"
+    note = network_note(data.note, config.dataset, len(rows))
     client = None if data.client is None else data.client[rows]
     return dataclasses.replace(data, train=kept, test=kept, client=client, note=note)
 
 
-def complete(config: FLBoundConfig, data: Any) -> FLBoundConfig:
+def complete(config: FLBoundConfig, data: PyTree) -> FLBoundConfig:
     if not on_network(config):
         return config
     chosen = checks.complete(training_config(config), data)
@@ -41,7 +43,7 @@ def complete(config: FLBoundConfig, data: Any) -> FLBoundConfig:
     return dataclasses.replace(config, model=chosen.model, partition=chosen.partition, clients=clients)
 
 
-def check(config: FLBoundConfig, data: Any) -> None:
+def check(config: FLBoundConfig, data: PyTree) -> None:
     training = training_config(config)
     if on_network(config):
         checks.check(training if is_wireless(config) else dataclasses.replace(training, scheme="ideal"), data)
@@ -53,22 +55,18 @@ def check(config: FLBoundConfig, data: Any) -> None:
         checks.check_downlink(training, config.dimension)
 
 
-def report(results: Any, folder: Path) -> None:
-    from sweep_jax.bounds.report import write_report
-
-    write_report(results, folder, claims.TITLES, PRESETS)
-
-
-FL_BOUND = Algorithm(
-    name="fl-bound",
-    config=FLBoundConfig,
-    init=measurement.init,
-    step=measurement.step,
-    evaluate=measurement.evaluate,
-    load=load,
-    complete=complete,
-    check=check,
-    finish=claims.verdicts,
-    report=report,
-    float64=True,
+FL_BOUND = built_in(
+    Algorithm(
+        name="fl-bound",
+        config=FLBoundConfig,
+        init=measurement.init,
+        step=measurement.step,
+        evaluate=measurement.evaluate,
+        load=load,
+        complete=complete,
+        check=check,
+        finish=claims.verdicts,
+        report=reporter(claims.TITLES, PRESETS),
+        float64=True,
+    )
 )

@@ -1,13 +1,12 @@
 """Each bound as a claim about a finished run: its two sides, and the conditions under which it is made."""
 
-from typing import Any
-
 import numpy as np
 
 from fl_jax.bounds import terms
 from fl_jax.bounds.config import FLBoundConfig
 from sweep_jax.bounds.verdicts import Values, judge, pick, step_condition
 from sweep_jax.engine.plan import evaluation_rounds
+from sweep_jax.types import Numbers, PyTree
 
 TITLES = {
     "printed": "Theorem 1 of the paper",
@@ -16,20 +15,20 @@ TITLES = {
 }
 
 
-def verdicts(config: FLBoundConfig, data: Any, curves: dict[str, np.ndarray]) -> dict[str, Any]:
+def verdicts(config: FLBoundConfig, data: PyTree, curves: dict[str, np.ndarray]) -> dict[str, Numbers]:
     """The columns of every bound, then the constants and measurements behind them."""
     for name in ("L", "gamma_sq", "omega_sq", "weighted_omega_sq"):  # a constant must hold in every round so far
         curves[name] = np.maximum.accumulate(curves[name])
     eta_g = config.learning_rate * config.local_steps
     run = {"rounds": evaluation_rounds(config), "eta_g": eta_g, "tau": config.local_steps}
 
-    def printed(m: Values) -> tuple[Any, Values]:
+    def printed(m: Values) -> tuple[Numbers, Values]:
         return m["gradient_sq"], terms.theorem1(**run, **pick(m, "gap L gamma_sq omega_sq sigma_d_sq step_sq"))
 
-    def corrected(m: Values) -> tuple[Any, Values]:
+    def corrected(m: Values) -> tuple[Numbers, Values]:
         return m["gradient_sq"], terms.corrected(**run, **pick(m, "gap L gamma_sq weights_sq drift_sq"))
 
-    def explicit(m: Values) -> tuple[Any, Values]:
+    def explicit(m: Values) -> tuple[Numbers, Values]:
         known = {"omega_sq": m["weighted_omega_sq"], "start_sq": m["noise_sq"] + m["fill_error_sq"]}
         return m["gradient_sq"], terms.explicit(**run, **known, **pick(m, "gap L gamma_sq weights_sq"))
 

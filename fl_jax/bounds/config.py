@@ -1,14 +1,22 @@
 """The settings of `fl-bound`: those of federated training that the bounds cover, and those of the quadratics."""
 
 import functools
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable
 
 from fl_jax.config import FLConfig
 from fl_jax.learning.filling import Fill
-from fl_jax.phy.schemes import SCHEMES
+from fl_jax.phy.schemes import scheme_of
 from sweep_jax import config, setting
-from sweep_jax.bounds.verdicts import BoundConfig, borrowed
+from sweep_jax.bounds.problems import (
+    BoundConfig,
+    borrowed,
+    eval_every_setting,
+    lanczos_setting,
+    on_network,
+    on_quadratic,
+    problem_setting,
+    samples_setting,
+)
 from sweep_jax.settings import settings_of
 
 PROBLEMS = ("quadratic", "fixed_mask", "stiff_noise", "network")
@@ -16,23 +24,15 @@ PROBLEMS = ("quadratic", "fixed_mask", "stiff_noise", "network")
 _as_in_training = functools.partial(borrowed, FLConfig)
 
 
-def on_network(config: Any) -> bool:
-    return config.problem == "network"
-
-
-def _on_quadratic(config: Any) -> bool:
-    return not on_network(config)
-
-
-def is_wireless(config: Any) -> bool:
+def is_wireless(config: "FLBoundConfig") -> bool:
     return config.downlink == "wireless"
 
 
-def _impaired(config: Any) -> bool:
-    return not (is_wireless(config) and SCHEMES[config.scheme].noiseless)
+def _impaired(config: "FLBoundConfig") -> bool:
+    return not (is_wireless(config) and scheme_of(config).noiseless)
 
 
-def _on_air(config: Any) -> bool:
+def _on_air(config: "FLBoundConfig") -> bool:
     return is_wireless(config) and _impaired(config)
 
 
@@ -40,14 +40,9 @@ def _on_air(config: Any) -> bool:
 class FLBoundConfig(BoundConfig):
     """One check. The defaults are those of the problem `quadratic`; `PRESETS` holds the others."""
 
-    problem: str = setting(
-        "quadratic",
-        "A preset, which other flags override. The defaults shown are quadratic's.",
-        data=True,
-        choices=PROBLEMS,
-    )
+    problem: str = problem_setting(PROBLEMS)
     rounds: int = _as_in_training("rounds", default=200)
-    eval_every: int = setting(20, "Rounds between reports, and between a network's estimates of constants.", at_least=1)
+    eval_every: int = eval_every_setting(20)
 
     # Training, under plain SGD
     learning_rate: float = setting(0.02, "The devices' step size (eta_l).", above=0)
@@ -62,6 +57,7 @@ class FLBoundConfig(BoundConfig):
         "wireless",
         "That of fl-sweep, or the bare one of the theorem: a mask, and Gaussian noise of a set power.",
         choices=("wireless", "gaussian"),
+        names_only=True,
     )
     noise_power: float = setting(
         0.0, "For gaussian: E||e||^2 at every device (sigma_D^2).", at_least=0, used_when=lambda c: not is_wireless(c)
@@ -81,47 +77,34 @@ class FLBoundConfig(BoundConfig):
 
     # Quadratic problems
     dimension: int = setting(
-        40, "Quadratics: the number of parameters (d).", static=True, at_least=1, at_most=2_000, used_when=_on_quadratic
+        40, "Quadratics: the number of parameters (d).", static=True, at_least=1, at_most=2_000, used_when=on_quadratic
     )
-    smoothness: float = setting(1.0, "Quadratics: the largest curvature (L).", above=0, used_when=_on_quadratic)
+    smoothness: float = setting(1.0, "Quadratics: the largest curvature (L).", above=0, used_when=on_quadratic)
     condition_number: float = setting(
-        10.0, "Quadratics: the largest curvature over the least.", at_least=1, used_when=_on_quadratic
+        10.0, "Quadratics: the largest curvature over the least.", at_least=1, used_when=on_quadratic
     )
     heterogeneity: float = setting(
-        1.0, "Quadratics: how far the devices' gradients differ (omega^2).", at_least=0, used_when=_on_quadratic
+        1.0, "Quadratics: how far the devices' gradients differ (omega^2).", at_least=0, used_when=on_quadratic
     )
     gradient_variance: float = setting(
-        1.0, "Quadratics: the variance of a stochastic gradient (gamma^2).", at_least=0, used_when=_on_quadratic
+        1.0, "Quadratics: the variance of a stochastic gradient (gamma^2).", at_least=0, used_when=on_quadratic
     )
     start_distance: float = setting(
-        5.0, "Quadratics: the distance from theta(0) to the optimum.", at_least=0, used_when=_on_quadratic
+        5.0, "Quadratics: the distance from theta(0) to the optimum.", at_least=0, used_when=on_quadratic
     )
 
     # Networks
     dataset: str = _as_in_training("dataset", used_when=on_network)
     data_dir: str | None = _as_in_training("data_dir", used_when=on_network)
-    samples: int = setting(
-        512,
-        "Networks: the most training samples. They define F, whose gradient is taken in every round.",
-        data=True,
-        at_least=1,
-        used_when=on_network,
-    )
+    samples: int = samples_setting(512)
     model: str | Hashable | None = _as_in_training("model", used_when=on_network)
     width: int = _as_in_training("width", used_when=lambda c: on_network(c) and c.model in (None, "mlp", "resnet18"))
-    partition: str | None = _as_in_training("partition", used_when=on_network)
+    partition: str | Callable | None = _as_in_training("partition", used_when=on_network)
     dirichlet_alpha: float = _as_in_training(
         "dirichlet_alpha", used_when=lambda c: on_network(c) and c.partition == "dirichlet"
     )
     batch_size: int = _as_in_training("batch_size", used_when=on_network)
-    lanczos_steps: int = setting(
-        12,
-        "Networks: Hessian-vector products for each smoothness.",
-        static=True,
-        at_least=1,
-        at_most=200,
-        used_when=on_network,
-    )
+    lanczos_steps: int = lanczos_setting()
 
 
 def training_config(config: FLBoundConfig) -> FLConfig:

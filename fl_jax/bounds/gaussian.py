@@ -16,7 +16,7 @@ def gaussian_downlink(config: FLBoundConfig) -> Downlink:
     def downlink(message: Message, key: jax.Array) -> Broadcast:
         size = len(message.vector)
         missed = jnp.round(config.pilot_overhead * size).astype(int)
-        in_pilots = (jnp.arange(size) - missed * MASKS[config.mask](message.turn)) % size < missed
+        in_pilots = (jnp.arange(size) - missed * MASKS.call(config, message.turn)) % size < missed
 
         def hear(device: jax.Array, key: jax.Array) -> Reception:
             variance = jnp.where(in_pilots & (device >= devices.static), jnp.inf, config.noise_power / size)

@@ -1,6 +1,6 @@
 """Repeats of federated training from one starting point, and what the bounds need to know of each round."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from fl_jax.phy.scheduling import population
 from fl_jax.state import State, initial_state
 from sweep_jax.bounds.verdicts import means_with_errors, squared_norm
 from sweep_jax.layout import map_over
+from sweep_jax.types import PyTree
 
 _MEASURED = ("loss", "gradient_sq", "step_sq", "drift_sq", "noise_sq", "fill_error_sq")
 
@@ -28,7 +29,7 @@ class Repeats(NamedTuple):
     checkpoint: jax.Array  # (d,) where a network's constants are next estimated
 
 
-def init(config: FLBoundConfig, data: Any, key: jax.Array) -> Repeats:
+def init(config: FLBoundConfig, data: PyTree, key: jax.Array) -> Repeats:
     assert config.clients is not None
     problem_key, interleaver_key = jax.random.split(key)
     losses = (network.draw if on_network(config) else quadratic.draw)(config, data, problem_key)
@@ -44,7 +45,7 @@ def init(config: FLBoundConfig, data: Any, key: jax.Array) -> Repeats:
     )
 
 
-def step(config: FLBoundConfig, data: Any, state: Repeats, key: jax.Array, t: jax.Array) -> tuple[Repeats, dict]:
+def step(config: FLBoundConfig, data: PyTree, state: Repeats, key: jax.Array, t: jax.Array) -> tuple[Repeats, dict]:
     training, problem = training_config(config), state.losses.problem(config, data)
     channel = wireless.wireless(training, state.interleaver) if is_wireless(config) else gaussian_downlink(config)
 
@@ -75,7 +76,7 @@ def step(config: FLBoundConfig, data: Any, state: Repeats, key: jax.Array, t: ja
     ), {}
 
 
-def evaluate(config: FLBoundConfig, data: Any, state: Repeats, key: jax.Array) -> dict[str, jax.Array]:
+def evaluate(config: FLBoundConfig, data: PyTree, state: Repeats, key: jax.Array) -> dict[str, jax.Array]:
     """Averages over the rounds so far, and the constants at the last checkpoint."""
     losses, sizes = state.losses, state.losses.problem(config, data).sizes
     return {

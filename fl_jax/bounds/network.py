@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 
 from fl_jax.bounds.config import FLBoundConfig, training_config
-from fl_jax.classifier import classification, classifier, cross_entropy
+from fl_jax.classifier import classification, classifier
 from fl_jax.data.dataset import Dataset
-from fl_jax.learning.partitions import PARTITIONS, Shares
+from fl_jax.learning.losses import cross_entropy
+from fl_jax.learning.partitions import Shares, shares_of
 from fl_jax.local import Problem
 from sweep_jax.bounds.verdicts import squared_norm
 from sweep_jax.curvature import smoothness
@@ -64,5 +65,5 @@ def draw(config: FLBoundConfig, data: Dataset, key: jax.Array) -> Network:
     """Initial weights and each device's share of the data."""
     assert config.clients is not None
     training, (model_key, partition_key) = training_config(config), jax.random.split(key)
-    shares = PARTITIONS[str(config.partition)](training, data, config.clients, partition_key)
+    shares = shares_of(training, data, config.clients, partition_key)
     return Network(classifier(training, data).init(model_key), shares)

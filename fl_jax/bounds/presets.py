@@ -1,15 +1,15 @@
 """The named problems, and random ones."""
 
 import dataclasses
-import functools
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from fl_jax.bounds.config import FLBoundConfig
-from sweep_jax.bounds.verdicts import log_uniform
+from sweep_jax.bounds.problems import drawn_problems
+from sweep_jax.types import Value
 
-_COUNTEREXAMPLE: dict[str, Any] = {
+_COUNTEREXAMPLE: dict[str, Value] = {
     "rounds": 10_000,
     "eval_every": 1_000,
     "clients": 2,
@@ -41,34 +41,30 @@ PRESETS = {
 }
 
 
-def random_problems(count: int, seed: int = 0, **fixed: Any) -> list[FLBoundConfig]:
+def _problem(generator: np.random.Generator, draw: Callable[..., float], fixed: dict[str, Value]) -> FLBoundConfig:
+    drawn: dict[str, Value] = {
+        "local_steps": int(draw(1, 9)),
+        "smoothness": draw(0.1, 1000),
+        "condition_number": draw(1, 100),
+        "heterogeneity": draw(0.01, 100, 0.2),
+        "gradient_variance": draw(0.01, 100, 0.2),
+        "start_distance": draw(0.01, 10, 0.2),
+        "mask": str(generator.choice(["fixed", "rotating"])),
+        "pilot_overhead": draw(0.2, 0.75, 0.2),
+        "noise_power": draw(1e-4, 10, 0.3),
+        "snr_db": float(generator.integers(0, 41)),
+    }
+    config = FLBoundConfig(**drawn | fixed)
+    limit = 1 / (2 * config.smoothness * config.local_steps)
+    # 0.99 leaves room for the rounding of the draw.
+    return dataclasses.replace(config, learning_rate=fixed.get("learning_rate", draw(0.01 * limit, 0.99 * limit)))
+
+
+def random_problems(count: int, seed: int = 0, **fixed: Value) -> list[FLBoundConfig]:
     """Quadratics with random curvature, noise, masks and steps, for one batched call.
 
     Their step sizes meet the condition of the printed and corrected bounds. The settings in `fixed` are not drawn.
     """
-    generator = np.random.default_rng(seed)
-    usual: dict[str, Any] = {"rounds": 200, "dimension": 4, "repeats": 16, "downlink": "gaussian", "layout": "wide"}
-    fixed = usual | fixed
-    draw = functools.partial(log_uniform, generator)
-
-    def problem() -> FLBoundConfig:
-        drawn: dict[str, Any] = {
-            "seed": int(generator.integers(2**31)),
-            "eval_every": fixed["rounds"],
-            "local_steps": int(draw(1, 9)),
-            "smoothness": draw(0.1, 1000),
-            "condition_number": draw(1, 100),
-            "heterogeneity": draw(0.01, 100, 0.2),
-            "gradient_variance": draw(0.01, 100, 0.2),
-            "start_distance": draw(0.01, 10, 0.2),
-            "mask": str(generator.choice(["fixed", "rotating"])),
-            "pilot_overhead": draw(0.2, 0.75, 0.2),
-            "noise_power": draw(1e-4, 10, 0.3),
-            "snr_db": float(generator.integers(0, 41)),
-        }
-        config = FLBoundConfig(**drawn | fixed)
-        limit = 1 / (2 * config.smoothness * config.local_steps)
-        # 0.99 leaves room for the rounding of the draw.
-        return dataclasses.replace(config, learning_rate=fixed.get("learning_rate", draw(0.01 * limit, 0.99 * limit)))
-
-    return [problem() for _ in range(count)]
+    return drawn_problems(
+        _problem, count, seed, {"rounds": 200, "dimension": 4, "repeats": 16, "downlink": "gaussian"} | fixed
+    )

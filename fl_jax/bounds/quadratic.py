@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from fl_jax.bounds.config import FLBoundConfig
 from fl_jax.local import Problem
 from sweep_jax.curvature import orthonormal
+from sweep_jax.types import PyTree
 
 
 @jax.tree_util.register_dataclass
@@ -31,11 +32,11 @@ class Quadratic(NamedTuple):
     hessian: jax.Array  # (d, d)
     pulls: jax.Array  # (device, d)
 
-    def objective(self, config: FLBoundConfig, data: Any, theta: jax.Array) -> jax.Array:
+    def objective(self, config: FLBoundConfig, data: PyTree, theta: jax.Array) -> jax.Array:
         error = theta - self.optimum
         return error @ self.hessian @ error / 2
 
-    def problem(self, config: FLBoundConfig, data: Any) -> Problem:
+    def problem(self, config: FLBoundConfig, data: PyTree) -> Problem:
         devices, size = self.pulls.shape
 
         def loss(theta: jax.Array, device: jax.Array, key: jax.Array, step: jax.Array) -> jax.Array:
@@ -45,7 +46,7 @@ class Quadratic(NamedTuple):
 
         return Problem(jnp.ones(devices), jnp.full(devices, config.local_steps), loss)
 
-    def constants(self, config: FLBoundConfig, data: Any, theta: jax.Array, key: jax.Array) -> dict[str, Any]:
+    def constants(self, config: FLBoundConfig, data: PyTree, theta: jax.Array, key: jax.Array) -> dict[str, Any]:
         omega_sq = (self.pulls**2).sum(axis=1).mean()
         known = {"L": config.smoothness, "gamma_sq": config.gradient_variance}
         return known | {"omega_sq": omega_sq, "weighted_omega_sq": omega_sq}

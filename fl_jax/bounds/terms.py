@@ -15,9 +15,9 @@ All arguments broadcast. They are named for the paper's symbols:
 docs/fl-bound-proof.md proves the two corrected bounds.
 """
 
-from typing import Any
+from sweep_jax.types import Numbers
 
-Number = Any  # a float, or an array of NumPy or JAX
+Number = Numbers  # a float, or an array of NumPy or JAX
 
 
 def theorem1(

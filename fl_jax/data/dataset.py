@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 
 from sweep_jax import InputError
 from sweep_jax.store import datafile
+from sweep_jax.types import Numbers
 
 
 class Samples(NamedTuple):
-    x: Any  # (samples, ...) bytes, or standardised float32
-    label: Any  # (samples,) int32
+    x: Numbers  # (samples, ...) bytes, or standardised float32
+    label: Numbers  # (samples,) int32
 
 
 @jax.tree_util.register_dataclass
@@ -26,8 +27,8 @@ class Dataset:
     validation: Samples | None
     test: Samples
     client: Any  # (training samples,) int32, or None
-    mean: Any
-    deviation: Any
+    mean: Numbers
+    deviation: Numbers
     classes: int = dataclasses.field(metadata={"static": True})
     clients: int = dataclasses.field(metadata={"static": True})  # that `client` names, or 0
     note: str = dataclasses.field(default="", metadata={"static": True})

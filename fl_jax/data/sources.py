@@ -6,13 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fl_jax.config import FLConfig
 from fl_jax.data import cifar, idx
 from fl_jax.data.dataset import Dataset, make_dataset
 from fl_jax.data.download import Remote, fetch
 from sweep_jax import InputError
 from sweep_jax.settings import did_you_mean
 from sweep_jax.store.datafile import read_arrays
+
+
+class DataSettings:
+    """The settings that choose the data. `FLConfig` declares and describes them."""
+
+    dataset: str
+    data_dir: str | None
+    test_fraction: float
+    validation_fraction: float
+    split_seed: int
 
 
 class PublicSet(NamedTuple):
@@ -52,7 +61,7 @@ PUBLIC_SETS = {
 }
 
 
-def load_dataset(config: FLConfig) -> Dataset:
+def load_dataset(config: DataSettings) -> Dataset:
     """Read, split and standardise the data that a config names."""
     if not isinstance(config.dataset, str):
         raise InputError("--dataset must be a name or a path. Pass arrays as sweep(..., data=make_dataset(x, label)).")

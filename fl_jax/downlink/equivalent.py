@@ -1,36 +1,35 @@
 """The equivalent-noise channel (Section V-A): Gaussian noise at the SNR that fading and estimation leave.
 
 A received parameter has noise of variance a^2 / SNR, where a is the message's RMS and SNR is the scheme's mean SNR
-times G / M. G ~ Gamma(M, 1) is drawn for each round at a static device, and each coherence block at a dynamic one.
+times G / M. The gain G = ||h||^2, which is Gamma(M, 1) under Rayleigh fading, is drawn for each round at a static
+device, and for each coherence block at a dynamic one.
 """
 
 from __future__ import annotations
-
-from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from fl_jax.broadcast import Listener, Reception, with_noise
+from fl_jax.downlink.settings import DownlinkSettings
 from fl_jax.downlink.transmission import ERASE_BELOW, Transmission
-from fl_jax.phy import draws, symbols
+from fl_jax.phy import draws, fading, symbols
 from fl_jax.phy.frame import fading_block
 from fl_jax.phy.schemes import mean_snrs
 from sweep_jax.kernels.barriers import unfused
 
-if TYPE_CHECKING:
-    from fl_jax.config import FLConfig
-
-_NOISE, _FADING = range(2)
+_NOISE = 0
 
 
-def erases(config: FLConfig) -> bool:
-    """With one antenna, E[1 / G] is infinite."""
-    return config.antennas == 1
+def erases(config: DownlinkSettings) -> bool:
+    """With one antenna, E[1 / G] is infinite. Another fading than Rayleigh's may have a gain of 0."""
+    return config.antennas == 1 or config.fading != "rayleigh"
 
 
-def block_snrs(config: FLConfig, sent: Transmission, device: jax.Array, key: jax.Array, block: jax.Array) -> jax.Array:
+def block_snrs(
+    config: DownlinkSettings, sent: Transmission, device: jax.Array, key: jax.Array, block: jax.Array
+) -> jax.Array:
     """The SNR in the data phase and in the pilot phase of some sub-blocks, (blocks, 2); 0 where nothing is heard."""
     mean = mean_snrs(sent.scheme, sent.link, sent.symbol_share)
     draw = fading_block(sent.schedule, device, block)
@@ -39,12 +38,12 @@ def block_snrs(config: FLConfig, sent: Transmission, device: jax.Array, key: jax
         knows_channel |= (block > 0) & (draw == fading_block(sent.schedule, device, block - 1))
     data = jnp.where(knows_channel, mean.static_data, mean.dynamic_data)
     pilot = jnp.where(knows_channel, mean.static_pilot, 0)
-    fading = draws.channel_gain(key, draw, config.antennas, _FADING) / config.antennas
-    snr = jnp.stack([data * fading, pilot * fading], axis=1)
-    return jnp.where(snr < ERASE_BELOW, 0, snr) if erases(config) else snr
+    gain = fading.gains(config, key, device, draw, config.antennas) / config.antennas
+    snr = jnp.stack([data * gain, pilot * gain], axis=1)
+    return jnp.where(snr < ERASE_BELOW, 0, snr) if config.antennas == 1 else snr
 
 
-def transmit(config: FLConfig, sent: Transmission, vector: jax.Array) -> Listener:
+def transmit(config: DownlinkSettings, sent: Transmission, vector: jax.Array) -> Listener:
     """Send `vector`, (d,)."""
     count, power = len(sent.interleaver), jnp.mean(vector**2)
     block, slot = sent.frame.locate(sent.interleaver)

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from fl_jax.broadcast import Listener, Reception
+from fl_jax.downlink.settings import DownlinkSettings
 from fl_jax.downlink.transmission import ERASE_BELOW, Transmission
-from fl_jax.phy import draws, symbols, waveform
+from fl_jax.phy import draws, fading, symbols, waveform
 from fl_jax.phy.frame import fading_block
 
-if TYPE_CHECKING:
-    from fl_jax.config import FLConfig
-
-_NOISE, _FADING = range(2)
+_NOISE = 0
 _BATCH_SYMBOLS = 4096
 
 
-def transmit(config: FLConfig, sent: Transmission, vector: jax.Array) -> Listener:
+def transmit(config: DownlinkSettings, sent: Transmission, vector: jax.Array) -> Listener:
     """Send `vector`, (d,).
 
     T is traced, so a sub-block is cut into tiles: its pilot phase with M of its data slots. The tiles of one sub-block
@@ -45,7 +41,7 @@ def transmit(config: FLConfig, sent: Transmission, vector: jax.Array) -> Listene
 
             link, share, multiplies = sent.link, sent.symbol_share, sent.scheme.multiplies
             signal = waveform.signal(link, share, multiplies, values[:, :antennas], values[:, antennas:])
-            channel = draws.complex_normal(key, antennas * fading_block(sent.schedule, device, block) + across, _FADING)
+            channel = fading.channels(config, key, device, fading_block(sent.schedule, device, block)[:, 0], antennas)
             noise = draws.complex_normal(key, block * frame.period + slot, _NOISE)
             received = waveform.propagate(channel, signal, noise)
             decoded = waveform.decode(link, share, multiplies, received, channel, sent.schedule.coherence[device] == 0)

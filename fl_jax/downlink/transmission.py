@@ -1,6 +1,6 @@
 """The server's plan for one round's signal, from which either channel model works."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 
@@ -15,7 +15,7 @@ ERASE_BELOW = 1.0  # linear SNR. Zero-forcing through a Rayleigh fade has infini
 class Transmission(NamedTuple):
     scheme: Scheme
     link: Link
-    symbol_share: Any  # the scheme's c
+    symbol_share: jax.Array  # the scheme's c
     schedule: Schedule
     frame: Frame
     interleaver: jax.Array  # (s,) each symbol's place in the order of sending

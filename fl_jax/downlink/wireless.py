@@ -2,78 +2,92 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from fl_jax.broadcast import Broadcast, Downlink, Listener, Message, perfect
 from fl_jax.downlink import equivalent, symbol_level
+from fl_jax.downlink.settings import DownlinkSettings
 from fl_jax.downlink.transmission import Transmission
 from fl_jax.phy import power, scheduling
 from fl_jax.phy.frame import MASKS, plan_frame
-from fl_jax.phy.schemes import SCHEMES
+from fl_jax.phy.schemes import scheme_of
 from fl_jax.phy.symbols import symbol_count
+from sweep_jax.parts.scope import Scope
+from sweep_jax.parts.slots import Slot
 
-if TYPE_CHECKING:
-    from fl_jax.config import FLConfig
 
+@dataclasses.dataclass(frozen=True)
+class Channel:
+    """A channel model. Both attributes are optional in a user's own."""
 
-class Channel(NamedTuple):
-    transmit: Callable[[FLConfig, Transmission, jax.Array], Listener]
-    erases: Callable[[FLConfig], bool]  # whether any device may lose any symbol
+    transmit: Callable[[DownlinkSettings, Transmission, jax.Array], Listener]
+    erases: Callable[[DownlinkSettings], bool]  # whether any device may lose any symbol
     pilot_gain: str | None = None  # the only one that it can have
 
-
-CHANNELS = {
-    "equivalent": Channel(equivalent.transmit, equivalent.erases),
-    "symbol": Channel(symbol_level.transmit, lambda config: True, pilot_gain="physical"),
-}
+    def __call__(self, sent: Transmission, vector: jax.Array, config: DownlinkSettings) -> Listener:
+        return self.transmit(config, sent, vector)
 
 
-def draw_interleaver(config: FLConfig, parameters: int, key: jax.Array) -> jax.Array:
+CHANNELS: Slot[Callable[..., Listener]] = Slot(
+    "channel",
+    "(the transmission's plan, vector (d,)) -> a function (device, key) -> Reception",
+    {
+        "equivalent": Channel(equivalent.transmit, equivalent.erases),
+        "symbol": Channel(symbol_level.transmit, lambda config: True, pilot_gain="physical"),
+    },
+)
+
+
+def pilot_gain_of(config: DownlinkSettings) -> str | Callable:
+    return getattr(CHANNELS.of(config), "pilot_gain", None) or config.pilot_gain
+
+
+def draw_interleaver(config: DownlinkSettings, parameters: int, key: jax.Array) -> jax.Array:
     """A permutation of the s symbols. Without one, a layer of small weights would fade the data that it multiplies."""
-    if SCHEMES[config.scheme].noiseless:  # it is never read, and sorting a ResNet's takes seconds
+    if scheme_of(config).noiseless:  # it is never read, and sorting a ResNet's takes seconds
         return jnp.arange(symbol_count(parameters))
     return jax.random.permutation(key, symbol_count(parameters))
 
 
 def plan_transmission(
-    config: FLConfig, interleaver: jax.Array, schedule: scheduling.Schedule, turn: jax.Array
+    config: DownlinkSettings, interleaver: jax.Array, schedule: scheduling.Schedule, turn: jax.Array
 ) -> Transmission:
     """With no dynamic device there are no pilots, and the data has all the power."""
-    scheme, antennas = SCHEMES[config.scheme], config.antennas
+    scheme, antennas = scheme_of(config), config.antennas
     has_pilots = schedule.period > 0
     slots = jnp.where(has_pilots, schedule.period, 2 * antennas).astype(float)
-    gain = CHANNELS[config.channel].pilot_gain or config.pilot_gain
-    link = power.allocate(antennas, slots, config.snr_db, config.allocation, gain)
-    share = jnp.where(has_pilots, scheme.symbol_share(config, link), 0)
+    link = power.allocate(antennas, slots, config.snr_db, config.allocation, pilot_gain_of(config), config)
+    share = jnp.where(has_pilots, scheme(link, config), 0)
     link = link._replace(
         pilot_power=jnp.where(has_pilots, link.pilot_power, 0),
         data_power=jnp.where(has_pilots, link.data_power, 10 ** (config.snr_db / 10) / antennas),
     )
-    frame = plan_frame(len(interleaver), antennas, schedule, scheme.defers, MASKS[config.mask](turn))
+    frame = plan_frame(len(interleaver), antennas, schedule, scheme.defers, MASKS.call(config, turn))
     return Transmission(scheme, link, share, schedule, frame, interleaver)
 
 
-def wireless(config: FLConfig, interleaver: jax.Array) -> Downlink:
+def wireless(config: DownlinkSettings, interleaver: jax.Array, parts: Scope | None = None) -> Downlink:
     """The downlink that a config describes."""
 
     def downlink(message: Message, key: jax.Array) -> Broadcast:
-        schedule = scheduling.schedule(config, key)
-        if SCHEMES[config.scheme].noiseless:
+        schedule = scheduling.schedule(config, key, parts)
+        if scheme_of(config).noiseless:
             return Broadcast(schedule.devices, perfect(message.vector), len(interleaver))
         sent = plan_transmission(config, interleaver, schedule, message.turn)
-        hear = CHANNELS[config.channel].transmit(config, sent, message.vector)
+        hear = CHANNELS.call(config, sent, message.vector)
         return Broadcast(schedule.devices, hear, sent.frame.slots, sent.frame.pilots / sent.frame.period)
 
     return downlink
 
 
-def devices_that_miss(config: FLConfig) -> int:
+def devices_that_miss(config: DownlinkSettings) -> int:
     """How many devices can miss an entry. They are the last ones."""
-    scheme, population = SCHEMES[config.scheme], scheduling.population(config)
-    if "static" in scheme.missed_by or (not scheme.noiseless and CHANNELS[config.channel].erases(config)):
+    scheme, population = scheme_of(config), scheduling.population(config)
+    erases = getattr(CHANNELS.of(config), "erases", lambda config: True)
+    if "static" in scheme.missed_by or (not scheme.noiseless and erases(config)):
         return population.devices
     return population.pool if "dynamic" in scheme.missed_by else 0

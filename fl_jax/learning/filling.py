@@ -7,8 +7,9 @@ import jax.numpy as jnp
 
 from fl_jax.broadcast import Reception
 from fl_jax.learning.combine import combine
+from sweep_jax.parts.slots import Slot
 
-Fill = Callable[[Reception, jax.Array], jax.Array]  # (heard, the device's last local model) -> (d,)
+Fill = Callable[..., jax.Array]  # (heard, the device's last local model) -> (d,)
 
 
 def zero_fill(heard: Reception, previous: jax.Array) -> jax.Array:
@@ -21,14 +22,17 @@ def previous_local_fill(heard: Reception, previous: jax.Array) -> jax.Array:
     return jnp.where(heard.received, heard.value, previous)
 
 
-FILLS: dict[str, Fill] = {"plmf": previous_local_fill, "zero": zero_fill, "combine": combine}
+# Which devices must keep their last local model. A rule without this attribute may read it on all of them.
+zero_fill.reads_previous = "never"  # type: ignore[attr-defined]
+previous_local_fill.reads_previous = "where missed"  # type: ignore[attr-defined]
+
+FILLS: Slot[Fill] = Slot(
+    "fill",
+    "(heard, previous (d,)) -> the device's starting point (d,)",
+    {"plmf": previous_local_fill, "zero": zero_fill, "combine": combine},
+)
 
 
-def fill_rule(fill: str | Fill) -> Fill:
-    return FILLS[fill] if isinstance(fill, str) else fill
-
-
-def devices_that_remember(fill: str | Fill, devices: int, devices_that_miss: int) -> int:
-    """How many devices must keep their last local model. Any rule but the paper's two may read it on all of them."""
-    fewer: dict[Fill, int] = {zero_fill: 0, previous_local_fill: devices_that_miss}
-    return fewer.get(fill_rule(fill), devices)
+def devices_that_remember(config: object, devices: int, devices_that_miss: int) -> int:
+    fewer = {"never": 0, "where missed": devices_that_miss}
+    return fewer.get(getattr(FILLS.of(config), "reads_previous", "always"), devices)

@@ -1,63 +1,78 @@
 """What devices keep between rounds, and the visit to each of a round's devices."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
+from fl_jax.learning.aggregation import takes_sum
 from sweep_jax.layout import is_wide
+from sweep_jax.parts.scope import States
+from sweep_jax.settings import RunSettings
+from sweep_jax.types import PyTree
 
 
 class Memory(NamedTuple):
     """For one device, vectors (d,). For the fleet, a row for each of the last devices that need one, or None."""
 
-    local: Any  # the last local model, theta_{k,tau+1}
-    copy: Any  # the running copy of the global model, when differences are sent
+    local: PyTree  # the last local model, theta_{k,tau+1}
+    copy: PyTree  # the running copy of the global model, when differences are sent
+    parts: States = {}  # of the fill and the client's rule
 
 
-def initial_memory(theta: jax.Array, local_rows: int, copy_rows: int) -> Memory:
+class Visited(NamedTuple):
+    updates: jax.Array  # (K, d), or their weighted sum as one row if the aggregation takes that
+    weights: jax.Array  # of those rows
+    memory: Memory
+    records: PyTree  # with a leading axis of K
+
+
+def initial_memory(theta: jax.Array, local_rows: int, copy_rows: int, states: States, devices: int) -> Memory:
     """Every device knows theta(0), from a shared seed."""
-    return Memory(*(jnp.tile(theta, (rows, 1)) if rows else None for rows in (local_rows, copy_rows)))
+    local, copy = (jnp.tile(theta, (rows, 1)) if rows else None for rows in (local_rows, copy_rows))
+    return Memory(local, copy, jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (devices, *leaf.shape)), states))
 
 
-def weighted_sum(
-    config: Any,
-    on_device: Callable[[jax.Array, Memory], tuple[jax.Array, Memory, Any]],
+def visit(
+    config: RunSettings,
+    on_device: Callable[[jax.Array, Memory], tuple[jax.Array, Memory, PyTree]],
     devices: jax.Array,
     weights: jax.Array,
     memory: Memory,
     fleet_size: int,
     like: jax.Array,
-) -> tuple[jax.Array, Memory, Any]:
+) -> Visited:
     """Call `on_device(device, its memory) -> (update, new memory, record)` for each of `devices`, (K,).
 
-    Returns the weighted sum of the updates, in the shape of `like`, the fleet's new memory, and the stacked records.
-    The serial layout holds one device's model at a time. What a device without memory is handed means nothing.
+    An update has the shape of `like`. The serial layout holds one device's model at a time, if their sum is all that is
+    needed. What a device without memory is handed means nothing.
     """
 
     def recall(memory: Memory, device: jax.Array) -> Memory:
-        return Memory(
-            *(
-                jnp.zeros_like(like) if rows is None else rows[jnp.maximum(device - fleet_size + len(rows), 0)]
-                for rows in memory
-            )
-        )
+        local, copy, parts = jax.tree.map(lambda rows: rows[jnp.maximum(device - fleet_size + len(rows), 0)], memory)
+        local, copy = (jnp.zeros_like(like) if row is None else row for row in (local, copy))
+        return Memory(local, copy, parts)
 
     def store(memory: Memory, device: jax.Array, kept: Memory) -> Memory:
-        def write(rows: jax.Array, new: jax.Array) -> jax.Array:
+        def write(rows: jax.Array | None, new: jax.Array) -> jax.Array | None:
+            if rows is None:
+                return None
             return rows.at[device - fleet_size + len(rows)].set(new, mode="drop", wrap_negative_indices=False)
 
-        return Memory(*(None if rows is None else write(rows, new) for rows, new in zip(memory, kept, strict=True)))
+        return jax.tree.map(write, memory, kept, is_leaf=lambda rows: rows is None)
 
-    if is_wide(config):
-        updates, kept, records = jax.vmap(lambda device: on_device(device, recall(memory, device)))(devices)
-        return jnp.matmul(weights, updates, precision="highest"), store(memory, devices, kept), records
-
-    def visit(carry: tuple[jax.Array, Memory], turn: tuple[jax.Array, jax.Array]) -> tuple[Any, Any]:
+    def in_turn(carry: tuple[jax.Array, Memory], turn: tuple[jax.Array, jax.Array]) -> tuple[PyTree, PyTree]:
         (total, memory), (device, weight) = carry, turn
         update, kept, record = on_device(device, recall(memory, device))
-        return (total + weight * update, store(memory, device, kept)), record
+        return (total + weight * update, store(memory, device, kept)), (update, record)
 
-    (total, memory), records = jax.lax.scan(visit, (jnp.zeros_like(like), memory), (devices, weights))
-    return total, memory, records
+    # Whichever of `total` and `updates` is not returned is never computed.
+    if is_wide(config):
+        updates, kept, records = jax.vmap(lambda device: on_device(device, recall(memory, device)))(devices)
+        total, memory = jnp.matmul(weights, updates, precision="highest"), store(memory, devices, kept)
+    else:
+        (total, memory), (updates, records) = jax.lax.scan(in_turn, (jnp.zeros_like(like), memory), (devices, weights))
+    if takes_sum(config):
+        updates, weights = total[None], jnp.ones(1, total.dtype)
+    return Visited(updates, weights, memory, records)

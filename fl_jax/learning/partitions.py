@@ -1,18 +1,19 @@
-"""Which device holds each training sample. Shares are disjoint, cover the data, and are never empty."""
+"""Which device holds each training sample. The built-in shares are disjoint, cover the data, and are never empty."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from fl_jax.data.dataset import Dataset
-
-if TYPE_CHECKING:
-    from fl_jax.config import FLConfig
+from fl_jax.learning.settings import LearningSettings
+from sweep_jax import InputError
+from sweep_jax.parts.slots import Slot
+from sweep_jax.parts.trial import expect
 
 
 class Shares(NamedTuple):
@@ -38,13 +39,13 @@ def _by_class(data: Dataset, samples: jax.Array) -> jax.Array:
     return samples[jnp.argsort(jnp.asarray(data.train.label)[samples])]
 
 
-def iid(config: FLConfig, data: Dataset, devices: int, key: jax.Array) -> Shares:
+def iid(data: Dataset, devices: int, key: jax.Array) -> Shares:
     """Equal shares at random."""
     count = len(data.train.label)
     return Shares(jax.random.permutation(key, count), jnp.asarray(_even_sizes(count, devices)))
 
 
-def dirichlet(config: FLConfig, data: Dataset, devices: int, key: jax.Array) -> Shares:
+def dirichlet(data: Dataset, devices: int, key: jax.Array, config: LearningSettings) -> Shares:
     """Each device gets one sample, and the rest of each class is divided in proportions drawn from Dir(alpha)."""
     order_key, share_key = jax.random.split(key)
     order = jax.random.permutation(order_key, len(data.train.label))
@@ -59,7 +60,7 @@ def dirichlet(config: FLConfig, data: Dataset, devices: int, key: jax.Array) -> 
     return _owned_by(jnp.concatenate([jnp.arange(devices), owner]), jnp.concatenate([order[:devices], rest]), devices)
 
 
-def shards(config: FLConfig, data: Dataset, devices: int, key: jax.Array) -> Shares:
+def shards(data: Dataset, devices: int, key: jax.Array, config: LearningSettings) -> Shares:
     """Sort by class, cut into equal shards, and deal `shards_per_client` to each device."""
     order_key, deal_key = jax.random.split(key)
     count, pieces = len(data.train.label), devices * config.shards_per_client
@@ -68,14 +69,23 @@ def shards(config: FLConfig, data: Dataset, devices: int, key: jax.Array) -> Sha
     return _owned_by(owner, _by_class(data, jax.random.permutation(order_key, count)), devices)
 
 
-def given(config: FLConfig, data: Dataset, devices: int, key: jax.Array) -> Shares:
+def given(data: Dataset, devices: int, key: jax.Array) -> Shares:
     """The data's own array `client`."""
     return _owned_by(jnp.asarray(data.client), jnp.arange(len(data.train.label)), devices)
 
 
-PARTITIONS: dict[str, Callable[[FLConfig, Dataset, int, jax.Array], Shares]] = {
-    "iid": iid,
-    "dirichlet": dirichlet,
-    "shards": shards,
-    "given": given,
-}
+PARTITIONS: Slot[Callable[..., Shares | jax.Array]] = Slot(
+    "partition",
+    "(data, devices, key) -> the device that holds each sample of data.train, whole numbers (samples,)",
+    {"iid": iid, "dirichlet": dirichlet, "shards": shards, "given": given},
+)
+
+
+def shares_of(config: LearningSettings, data: Dataset, devices: int, key: jax.Array) -> Shares:
+    """The config's partition. A sample whose device is outside 0..devices-1 is held by none."""
+    result, samples = PARTITIONS.call(config, data, devices, key), jnp.arange(len(data.train.label))
+    if isinstance(result, Shares):
+        return expect(result, Shares(samples, jnp.zeros(devices)))
+    if not jnp.issubdtype(jnp.result_type(expect(result, samples)), jnp.integer):
+        raise InputError(f"it gives {jnp.result_type(result)}, where whole numbers are needed")
+    return _owned_by(jnp.where(result < 0, devices, result), samples, devices)

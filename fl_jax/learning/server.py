@@ -2,40 +2,59 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import jax
+
+from fl_jax.learning.settings import LearningSettings
+from sweep_jax.parts.slots import Slot
+from sweep_jax.types import PyTree, Scalar
 
 if TYPE_CHECKING:
     import optax
 
-    from fl_jax.config import FLConfig
 
-
-class ServerOptimizer(NamedTuple):
-    optax_name: str
-    default_rate: float
-    momentum_argument: str | None = None
-    options: tuple[tuple[str, float], ...] = ()
-
-
-SERVER_OPTIMIZERS = {
-    "sgd": ServerOptimizer("sgd", 1.0),
-    "momentum": ServerOptimizer("sgd", 1.0, "momentum"),
-    "adam": ServerOptimizer("adam", 0.01, "b1", (("b2", 0.99), ("eps", 1e-3))),
-}
-
-
-def optimizer(config: FLConfig) -> optax.GradientTransformation:
+def sgd(rate: Scalar) -> optax.GradientTransformation:
     import optax  # slow to import
 
-    choice = SERVER_OPTIMIZERS[config.server_optimizer]
-    rate = choice.default_rate if config.server_learning_rate is None else config.server_learning_rate
-    momentum = {choice.momentum_argument: config.server_momentum} if choice.momentum_argument else {}
-    return getattr(optax, choice.optax_name)(rate, **momentum, **dict(choice.options))
+    return optax.sgd(rate)
 
 
-def server_step(config: FLConfig, theta: jax.Array, update: jax.Array, moments: Any) -> tuple[jax.Array, Any]:
+def momentum(rate: Scalar, config: LearningSettings) -> optax.GradientTransformation:
+    import optax
+
+    return optax.sgd(rate, momentum=config.server_momentum)
+
+
+class Adam:
+    default_rate = 0.01  # 1 for a part without this attribute
+
+    def __call__(self, rate: Scalar, config: LearningSettings) -> optax.GradientTransformation:
+        import optax
+
+        return optax.adam(rate, b1=config.server_momentum, b2=0.99, eps=1e-3)
+
+
+SERVER_OPTIMIZERS: Slot[Callable[..., optax.GradientTransformation]] = Slot(
+    "server_optimizer",
+    "(learning rate) -> an optax.GradientTransformation",
+    {"sgd": sgd, "momentum": momentum, "adam": Adam()},
+)
+
+
+def learning_rate(config: LearningSettings) -> float:
+    usual = getattr(SERVER_OPTIMIZERS.of(config), "default_rate", 1.0)
+    return usual if config.server_learning_rate is None else config.server_learning_rate
+
+
+def optimizer(config: LearningSettings) -> optax.GradientTransformation:
+    return SERVER_OPTIMIZERS.call(config, learning_rate(config))
+
+
+def server_step(
+    config: LearningSettings, theta: jax.Array, update: jax.Array, moments: PyTree
+) -> tuple[jax.Array, PyTree]:
     """Move theta, (d,), with minus the devices' mean update as its gradient."""
     step, moments = optimizer(config).update(-update, moments, theta)
     return theta + step, moments

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fl_jax.config import MAX_ANTENNAS, MAX_BLOCK_SLOTS
 from fl_jax.link.monte_carlo import simulate
 from fl_jax.phy.power import ALLOCATIONS, PILOT_GAINS, Link, allocate, check_link
 from fl_jax.phy.rates import closed_forms
+from fl_jax.phy.settings import MAX_ANTENNAS, MAX_BLOCK_SLOTS
 from sweep_jax import InputError, config, setting
 from sweep_jax.settings import settings_of, validated
 
@@ -30,10 +30,16 @@ class LinkConfig:
     coherence_slots: int = setting(100, "The slots of a coherence block (T_K).", at_least=1, at_most=MAX_BLOCK_SLOTS)
     snr_db: float = setting(20.0, "The SNR (rho / sigma_w^2), in dB.", at_least=-50, at_most=100)
     allocation: str = setting(
-        "paper", "The power split: Eq 14-15, or the one that maximises Eq 13.", choices=ALLOCATIONS
+        "paper",
+        "The power split: Eq 14-15, or the one that maximises Eq 13.",
+        choices=tuple(ALLOCATIONS),
+        names_only=True,
     )
     pilot_gain: str = setting(
-        "paper", "The pilots' SNR gain: M as in Eq 9-10, or 1 as Eq 5 allows.", choices=PILOT_GAINS
+        "paper",
+        "The pilots' SNR gain: M as in Eq 9-10, or 1 as Eq 5 allows.",
+        choices=tuple(PILOT_GAINS),
+        names_only=True,
     )
     realizations: int = setting(10_000, "Channel draws for each setting.", at_least=2, at_most=10**9)
     seed: int = setting(0, "Seed of the draws. Settings with one seed and one --antennas share them.", at_least=0)
@@ -48,7 +54,7 @@ def check_links(configs: Sequence[LinkConfig], chunk_size: int | None = None) ->
     runs = [validated(run) for run in configs]
     for run in runs:
         slots_flag = f"--coherence_slots={run.coherence_slots}"
-        check_link(run.antennas, run.coherence_slots, run.snr_db, run.allocation, slots_flag)
+        check_link(run.antennas, run.coherence_slots, run.snr_db, run.allocation, slots_flag, run)
     if (total := sum(run.realizations for run in runs)) > MAX_TOTAL_DRAWS:
         raise InputError(f"--realizations adds up to {total:,} draws over the grid; the limit is {MAX_TOTAL_DRAWS:,}.")
     return runs

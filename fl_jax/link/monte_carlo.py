@@ -14,6 +14,7 @@ import numpy as np
 
 from fl_jax.phy import draws, estimation
 from fl_jax.phy.power import Link
+from sweep_jax.types import Numbers
 
 BATCH = 4096
 CHUNK = 64
@@ -22,13 +23,13 @@ CHUNK = 64
 class Products(NamedTuple):
     """Sums over the antennas, each of shape (draws,). p is the diagonal of the pilot-phase symbols."""
 
-    ff: Any
-    ww: Any
-    fw: Any
-    fd: Any
-    wd: Any
-    pp: Any
-    pdpd: Any
+    ff: Numbers
+    ww: Numbers
+    fw: Numbers
+    fd: Numbers
+    wd: Numbers
+    pp: Numbers
+    pdpd: Numbers
 
 
 @jax.jit

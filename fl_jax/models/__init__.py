@@ -1,27 +1,40 @@
 """The built-in models. Each entry builds a Flax module; Flax is slow to import, so that waits until one is needed."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
-from sweep_jax.layout import form_of
+from sweep_jax.layout import FormSettings, form_of
+from sweep_jax.parts.slots import Slot
+
+if TYPE_CHECKING:
+    import flax.linen as nn
 
 
-def _mlp(config: Any, classes: int) -> Any:
+class ModelSettings(FormSettings):
+    width: int
+
+
+def _mlp(classes: int, config: ModelSettings) -> "nn.Module":
     from fl_jax.models.mlp import MLP
 
     return MLP(classes, config.width, form_of(config))
 
 
-def _cnn(config: Any, classes: int) -> Any:
+def _cnn(classes: int, config: ModelSettings) -> "nn.Module":
     from fl_jax.models.cnn import CNN
 
     return CNN(classes, form_of(config))
 
 
-def _resnet18(config: Any, classes: int) -> Any:
+def _resnet18(classes: int, config: ModelSettings) -> "nn.Module":
     from fl_jax.models.resnet import ResNet18
 
     return ResNet18(classes, config.width, form_of(config))
 
 
-MODELS: dict[str, Callable[[Any, int], Any]] = {"mlp": _mlp, "cnn": _cnn, "resnet18": _resnet18}
+MODELS: Slot[Callable[..., "nn.Module"]] = Slot(
+    "model",
+    "a flax.linen.Module from samples (batch, ...) to logits (batch, classes), or a function (classes) that gives one",
+    {"mlp": _mlp, "cnn": _cnn, "resnet18": _resnet18},
+    needs=(),
+)

@@ -4,10 +4,12 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from sweep_jax.kernels.barriers import written_out
+
 
 def _sum_positions(x: jax.Array) -> jax.Array:
     """(batch, positions, C) -> (batch, C). With one row of ones, XLA would leave its fast product."""
-    return (jnp.ones((len(x), 2, x.shape[1]), x.dtype) @ x)[:, 0]
+    return (jnp.ones((len(x), 2, x.shape[1]), x.dtype) @ written_out(x))[:, 0]
 
 
 @jax.custom_vjp

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from sweep_jax.kernels.barriers import product, transposed
+from sweep_jax.kernels.barriers import product, transposed, written_out
 
 
 class Transforms(NamedTuple):
@@ -70,7 +70,7 @@ def matmul_convolve(images: jax.Array, kernel: jax.Array, stride: int, padding: 
     batch, height, width, channels = images.shape
     if len(kernel) == 1:
         pixels = images[:, ::stride, ::stride]
-        return product(pixels.reshape(-1, channels), kernel[0, 0]).reshape(*pixels.shape[:3], -1)
+        return product(written_out(pixels).reshape(-1, channels), kernel[0, 0]).reshape(*pixels.shape[:3], -1)
     if stride == 1:
         # On the smallest images the kernel's transform costs most, and bfloat16 is too coarse for the larger tile.
         return _winograd(images, kernel, 4 if min(height, width) > 4 and images.dtype.itemsize > 2 else 2)

@@ -23,9 +23,7 @@ def pooled_convolution(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.
 def _forward(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
     _, height, width, batch = x.shape
     shifted, patches = _shifted(kernel), _patches(x)
-    # Written out flat: XLA for a GPU fails to compile the product of a batch of transposed views with shared patches.
-    by_feature = jax.lax.optimization_barrier(unfused_transpose(shifted, (1, 0)).ravel()).reshape(-1, len(shifted))
-    products = (by_feature @ patches).reshape(4, len(bias), -1)
+    products = (unfused_transpose(shifted, (1, 0)) @ patches).reshape(4, len(bias), -1)
     pooled = unfused(lambda four: jnp.maximum(functools.reduce(jnp.maximum, four) + bias[:, None], 0), products)
     return pooled.reshape(-1, height // 2 - 2, width // 2 - 2, batch), (x, kernel, shifted, patches, products, pooled)
 

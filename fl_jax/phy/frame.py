@@ -1,15 +1,20 @@
 """Where each symbol of a broadcast lies in time: its sub-block, and its slot there (Section III-A, Remark 2)."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from fl_jax.phy.scheduling import Schedule
+from sweep_jax.parts.slots import Slot
 
-# How many times the symbols have been moved on by M slots, given how many such messages were sent before.
-MASKS: dict[str, Callable[[Any], Any]] = {"rotating": lambda turn: turn, "fixed": lambda turn: 0}
+MASKS: Slot[Callable[..., ArrayLike]] = Slot(
+    "mask",
+    "(the messages sent before) -> how many times the symbols are moved on by M slots",
+    {"rotating": lambda turn: turn, "fixed": lambda turn: 0},
+)
 
 
 class Frame(NamedTuple):
@@ -50,7 +55,7 @@ class Frame(NamedTuple):
         return jnp.where(exists, jnp.where(place < 0, place + self.ring, place), self.ring)
 
 
-def plan_frame(symbols: int, antennas: int, schedule: Schedule, defers: bool, turn: Any) -> Frame:
+def plan_frame(symbols: int, antennas: int, schedule: Schedule, defers: bool, turn: jax.Array) -> Frame:
     """Align the sub-blocks with the fastest device's coherence blocks, and move the symbols on by `turn` M slots.
 
     Airtime is s slots, or T ceil(s / (T - M)) for a scheme that `defers` the symbols that its pilots displace.

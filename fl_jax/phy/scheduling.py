@@ -7,14 +7,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-if TYPE_CHECKING:
-    from fl_jax.config import FLConfig
+from fl_jax.phy.settings import PhySettings
+from sweep_jax.parts.scope import Scope
+from sweep_jax.parts.slots import Slot
+from sweep_jax.types import Numbers
 
 
 class Population(NamedTuple):
@@ -35,13 +37,13 @@ class Schedule(NamedTuple):
     offsets: jax.Array  # (all devices,)
 
 
-def population(config: FLConfig) -> Population:
+def population(config: PhySettings) -> Population:
     assert config.clients is not None, "the config has not been completed"
     places = math.floor(config.clients * config.dynamic_fraction + 0.5)
     return Population(config.clients - places, places, places if config.dynamic_pool is None else config.dynamic_pool)
 
 
-def block_slots(antennas: int, overhead: Any) -> Any:
+def block_slots(antennas: int, overhead: Numbers) -> Numbers:
     """T_K = M / lambda to the nearest slot, or 0 for lambda = 0. Takes a NumPy or a traced float32."""
     # The nudge rounds a half such as 1 / 0.4 up, whichever way float32 has rounded lambda.
     return (overhead > 0) * (antennas / (overhead + (overhead == 0)) * (1 + 2e-7) + 0.5).astype("int32")
@@ -52,14 +54,17 @@ def spread(values: tuple[int, ...], count: int) -> np.ndarray:
     return np.array(values, np.int32)[np.floor(np.linspace(0, len(values) - 1, count) + 0.5).astype(int)]
 
 
-# Each gives the pool's priorities, (pool,), from its coherence times.
-SCHEDULERS: dict[str, Callable[[jax.Array, jax.Array], jax.Array]] = {
-    "random": lambda coherence, key: jax.random.uniform(key, coherence.shape),
-    "longest": lambda coherence, key: coherence,
-}
+SCHEDULERS: Slot[Callable[..., jax.Array]] = Slot(
+    "scheduler",
+    "(the pool's coherence times (pool,), key) -> priorities (pool,), of which the highest take part",
+    {
+        "random": lambda coherence, key: jax.random.uniform(key, coherence.shape),
+        "longest": lambda coherence, key: coherence,
+    },
+)
 
 
-def schedule(config: FLConfig, key: jax.Array) -> Schedule:
+def schedule(config: PhySettings, key: jax.Array, parts: Scope | None = None) -> Schedule:
     """Take every static device, and fill the other places from the dynamic pool."""
     static, places, pool = population(config)
     if config.coherence_slots:
@@ -70,7 +75,8 @@ def schedule(config: FLConfig, key: jax.Array) -> Schedule:
 
     chosen = jnp.arange(places)
     if pool > places:
-        chosen = jnp.sort(jax.lax.top_k(SCHEDULERS[config.scheduler](coherence, key), places)[1])
+        priorities = (parts or Scope(config)).call(SCHEDULERS, coherence, key)
+        chosen = jnp.sort(jax.lax.top_k(priorities, places)[1])
     devices = jnp.concatenate([jnp.arange(static), static + chosen])
     fastest = static + chosen[jnp.argmin(coherence[chosen])] if places else 0
     coherence, offsets = jnp.pad(coherence, (static, 0)), jnp.pad(offsets, (static, 0))

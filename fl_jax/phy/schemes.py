@@ -11,29 +11,36 @@ data-phase symbols, and q = sqrt(1 - c) + sqrt(c) p mixes a plain pilot with M m
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 from fl_jax.phy import estimation
 from fl_jax.phy.power import Link
+from fl_jax.phy.settings import PhySettings
+from sweep_jax.parts.slots import Slot, call
+from sweep_jax.types import Numbers
 
-if TYPE_CHECKING:
-    from fl_jax.config import FLConfig
 
+@dataclasses.dataclass(frozen=True)
+class Scheme:
+    """The attributes that a scheme may have, with what stands for one that it lacks."""
 
-class Scheme(NamedTuple):
-    symbol_share: Callable[[FLConfig, Link], Any]  # c
+    symbol_share: Callable[..., Numbers]  # (link) -> c
     multiplies: bool = False  # r = q
     defers: bool = False  # no symbol is placed in the pilot slots
-    missed_by: tuple[str, ...] = ()  # the kinds of device that lose the symbols placed there
+    missed_by: tuple[str, ...] = ("static", "dynamic")  # the kinds of device that may lose the symbols placed there
     noiseless: bool = False
 
+    def __call__(self, link: Link, config: PhySettings) -> Numbers:
+        return call(self.symbol_share, link, config=config)
 
-def additive_share(config: FLConfig, link: Link) -> Any:
+
+def additive_share(link: Link, config: PhySettings) -> Numbers:
     return equalising_share(link) if config.additive_pilot_share is None else 1 - config.additive_pilot_share
 
 
-def equalising_share(link: Link) -> Any:
+def equalising_share(link: Link) -> Numbers:
     """The c at which static devices in the pilot phase and dynamic ones in the data phase have one mean SNR.
 
     With x = g rho_p and y = M rho_d, the interference i = c x solves i^2 + ((x + 1) / y + 1 + g) i = g x.
@@ -43,24 +50,34 @@ def equalising_share(link: Link) -> Any:
     return 2 * gain / (slope + (slope**2 + 4 * gain * x) ** 0.5)
 
 
-SCHEMES = {
-    "ideal": Scheme(lambda config, link: 0.0, noiseless=True),
-    "product": Scheme(lambda config, link: 1.0, multiplies=True, missed_by=("dynamic",)),
-    "conventional": Scheme(lambda config, link: 0.0, defers=True),
-    "truncated": Scheme(lambda config, link: 0.0, missed_by=("static", "dynamic")),
-    "additive": Scheme(additive_share, missed_by=("dynamic",)),
-}
+SCHEMES: Slot[Callable[..., Numbers]] = Slot(
+    "scheme",
+    "(link) -> the symbols' share c of the pilot phase's power; it may have the attributes multiplies and defers",
+    {
+        "ideal": Scheme(lambda link: 0.0, missed_by=(), noiseless=True),
+        "product": Scheme(lambda link: 1.0, multiplies=True, missed_by=("dynamic",)),
+        "conventional": Scheme(lambda link: 0.0, defers=True, missed_by=()),
+        "truncated": Scheme(lambda link: 0.0),
+        "additive": Scheme(additive_share, missed_by=("dynamic",)),
+    },
+)
+
+
+def scheme_of(config: object) -> Scheme:
+    part = SCHEMES.of(config)
+    attributes = [field.name for field in dataclasses.fields(Scheme)[1:] if hasattr(part, field.name)]
+    return Scheme(part, **{name: getattr(part, name) for name in attributes})
 
 
 class MeanSnrs(NamedTuple):
     """Linear SNRs of a symbol, averaged over the fading. A dynamic device hears nothing in the pilot phase."""
 
-    static_pilot: Any
-    static_data: Any
-    dynamic_data: Any
+    static_pilot: Numbers
+    static_data: Numbers
+    dynamic_data: Numbers
 
 
-def mean_snrs(scheme: Scheme, link: Link, symbol_share: Any) -> MeanSnrs:
+def mean_snrs(scheme: Scheme, link: Link, symbol_share: Numbers) -> MeanSnrs:
     """c rho_p, M rho_d, and the SNR left by an estimate that added symbols disturb and multiplied ones do not."""
     x = estimation.pilot_snr(link)
     observed_at = x if scheme.multiplies else (1 - symbol_share) * x / (symbol_share * x + 1)

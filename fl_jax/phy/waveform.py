@@ -5,13 +5,14 @@ matrix, and one in each data slot, beamed along a column of the DFT matrix. Nois
 physical one. Every array may have leading batch axes.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from fl_jax.phy.power import Link
+from sweep_jax.types import Numbers
 
 
 class Decoded(NamedTuple):
@@ -31,7 +32,9 @@ def pilot_matrix(antennas: int) -> np.ndarray:
     return beams(antennas, antennas) / np.float32(antennas**0.5)
 
 
-def signal(link: Link, share: Any, multiplies: bool, pilot_symbols: jax.Array, data_symbols: jax.Array) -> jax.Array:
+def signal(
+    link: Link, share: Numbers, multiplies: bool, pilot_symbols: jax.Array, data_symbols: jax.Array
+) -> jax.Array:
     """X of shape (M, M + N) from p (M,) and d (N,). `schemes` defines the share c and `multiplies`."""
     antennas = pilot_symbols.shape[-1]
     diagonal = ((1 - share) ** 0.5 + share**0.5 * pilot_symbols)[..., None]
@@ -51,7 +54,7 @@ def despread(received: jax.Array, antennas: int) -> jax.Array:
     return jnp.matmul(received[..., :antennas], pilot_matrix(antennas).conj().T, precision="highest")
 
 
-def estimate_unknown(link: Link, share: Any, multiplies: bool, z: jax.Array) -> tuple[jax.Array, jax.Array]:
+def estimate_unknown(link: Link, share: Numbers, multiplies: bool, z: jax.Array) -> tuple[jax.Array, jax.Array]:
     """A dynamic device's MMSE estimate of the data phase's channel (Eq 9), and its total error variance (Eq 10)."""
     disturbing = 0.0 if multiplies else share
     estimate = ((1 - disturbing) * link.pilot_power) ** 0.5 / (link.pilot_power + 1) * z
@@ -68,7 +71,7 @@ def estimate_known(link: Link, multiplies: bool, z: jax.Array, channel: jax.Arra
 
 
 def decode(
-    link: Link, share: Any, multiplies: Any, received: jax.Array, channel: jax.Array, knows_channel: Any
+    link: Link, share: Numbers, multiplies: Numbers, received: jax.Array, channel: jax.Array, knows_channel: Numbers
 ) -> Decoded:
     """Equalise y, (M + N,), by zero-forcing. `channel` is read only if `knows_channel`; if not, p is lost."""
     antennas = channel.shape[-1]
@@ -100,5 +103,5 @@ def _divide(values: jax.Array, gain: jax.Array) -> jax.Array:
     return values * gain.conj() * (1 / jnp.maximum(_power(gain), 1e-30))
 
 
-def _select(condition: Any, chosen: Any, other: Any) -> Any:
+def _select(condition: Numbers, chosen: Numbers, other: Numbers) -> Numbers:
     return jax.tree.map(lambda first, second: jnp.where(condition, first, second), chosen, other)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ from sweep_jax.identity import stored_values
 from sweep_jax.reports import summary
 from sweep_jax.reports.page import Section, write_page
 from sweep_jax.reports.plots import new_figure, plain
+from sweep_jax.settings import RunConfig
 
 MAX_BARS = 24
 MAX_FIGURES = 12
@@ -27,7 +27,9 @@ _METHOD = (
 )
 
 
-def write_report(results: xr.Dataset, folder: Path, titles: Mapping[str, str], presets: Mapping[str, Any]) -> None:
+def write_report(
+    results: xr.Dataset, folder: Path, titles: Mapping[str, str], presets: Mapping[str, RunConfig]
+) -> None:
     """Write report.html. `titles` describes each bound by the prefix of its columns; `presets` holds the problems."""
     table, axes = runs_and_axes(results)
     key = " ".join(f"{name}: {title}." for name, title in titles.items())
@@ -79,7 +81,7 @@ def verdict_table(table: pd.DataFrame, axes: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def worst_table(results: xr.Dataset, presets: Mapping[str, Any]) -> pd.DataFrame:
+def worst_table(results: xr.Dataset, presets: Mapping[str, RunConfig]) -> pd.DataFrame:
     """A row for each bound: its verdicts counted, its worst ratio where it applies, and the flags of that run."""
     table = summary.final_table(results).drop_duplicates("run_id")
     rows = []
@@ -94,7 +96,7 @@ def worst_table(results: xr.Dataset, presets: Mapping[str, Any]) -> pd.DataFrame
     return pd.DataFrame(rows)
 
 
-def _flags(results: xr.Dataset, run: int, presets: Mapping[str, Any]) -> str:
+def _flags(results: xr.Dataset, run: int, presets: Mapping[str, RunConfig]) -> str:
     """The flags that turn a run's preset into that run."""
     skipped = {"layout", *results["ignored"].values[run].split()}
     flags = []

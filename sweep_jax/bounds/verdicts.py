@@ -1,6 +1,5 @@
 """Whether an inequality between expectations holds, judged from independent repeats of a run."""
 
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -8,44 +7,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from sweep_jax.settings import RunConfig, config, setting
+from sweep_jax.types import PyTree
 
 HOLDS, VIOLATED, NOT_APPLICABLE = "holds", "violated", "not_applicable"
 CONFIDENCE = 0.999
-LOCAL_ESTIMATES = "the constants are local estimates along the run, so each verdict is a diagnostic and not a proof"
 _ROUNDING = 1e-9
 
 Values = Mapping[str, Any]
 Sides = Callable[[Values], tuple[Any, Values]]  # measurements -> (left side, terms of the right side)
 
 
-@config
-class BoundConfig(RunConfig):
-    """The settings that every check of a bound has."""
-
-    seed: int = setting(0, "Seed of the problem and of all its repeats.", at_least=0)
-    repeats: int = setting(
-        32,
-        "Independent trainings from one starting point. Their mean stands for each expectation.",
-        static=True,
-        at_least=2,
-        at_most=100_000,
-    )
-
-
-def borrowed(config_type: type, name: str, used_when: Callable[[Any], bool] | None = None, **changes: Any) -> Any:
-    """Declare a setting as another config does, so that a flag means the same in both commands."""
-    field = next(field for field in dataclasses.fields(config_type) if field.name == name)
-    rules = field.metadata["setting"] | {"default": field.default, "used_when": used_when}
-    return setting(**rules | changes)
-
-
-def log_uniform(generator: np.random.Generator, low: float, high: float, zero_share: float = 0.0) -> float:
-    """A draw for a random problem, or at times 0. It has three digits, so that a short flag gives it exactly."""
-    return float(f"{low * (high / low) ** generator.random():.3g}") * (generator.random() >= zero_share)
-
-
-def squared_norm(tree: Any) -> jax.Array:
+def squared_norm(tree: PyTree) -> jax.Array:
     return sum(((leaf**2).sum() for leaf in jax.tree.leaves(tree)), jnp.zeros(()))
 
 

@@ -12,6 +12,8 @@ from sweep_jax.commands import terminal
 from sweep_jax.commands.sweep import sweep_command
 from sweep_jax.errors import InputError
 from sweep_jax.grids import MAX_RUNS, grid
+from sweep_jax.settings import RunConfig
+from sweep_jax.types import Value
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -19,11 +21,11 @@ if TYPE_CHECKING:
 FLAGS = flags.FLAGS
 MAX_PRINTED_RUNS = 12
 
-RandomProblems = Callable[..., list[Any]]  # (count, seed, **fixed settings) -> configs
+RandomProblems = Callable[..., list[Value]]  # (count, seed, **fixed settings) -> configs
 
 
 def bound_command(
-    algorithm: Algorithm, doc: str | None, presets: Mapping[str, Any], random_problems: RandomProblems
+    algorithm: Algorithm, doc: str | None, presets: Mapping[str, RunConfig], random_problems: RandomProblems
 ) -> NoReturn:
     """Define the flags, check the bounds on the problems that they describe, and exit."""
     flags.DEFINE_integer(
@@ -33,7 +35,7 @@ def bound_command(
         "A setting that is given stays fixed.",
     )
 
-    def make_configs(axes: Mapping[str, Any]) -> list[Any]:
+    def make_configs(axes: Mapping[str, Value]) -> list[Value]:
         if FLAGS.random_problems is None:
             return preset_grid(algorithm, presets, axes)
         return random_problems(FLAGS.random_problems, **_fixed_settings(algorithm, axes, FLAGS.random_problems))
@@ -45,7 +47,7 @@ def bound_command(
     sweep_command(algorithm, doc, show=show, make_configs=make_configs)
 
 
-def preset_grid(algorithm: Algorithm, presets: Mapping[str, Any], axes: Mapping[str, Any]) -> list[Any]:
+def preset_grid(algorithm: Algorithm, presets: Mapping[str, RunConfig], axes: Mapping[str, Value]) -> list[Value]:
     """The grid of `axes` over each problem's preset, whose number of evaluations is kept when `rounds` changes."""
     configs = []
     others = {name: values for name, values in axes.items() if name != "problem"}
@@ -57,7 +59,7 @@ def preset_grid(algorithm: Algorithm, presets: Mapping[str, Any], axes: Mapping[
     return configs
 
 
-def _fixed_settings(algorithm: Algorithm, axes: Mapping[str, Any], count: int) -> dict[str, Any]:
+def _fixed_settings(algorithm: Algorithm, axes: Mapping[str, Value], count: int) -> dict[str, Any]:
     if not 1 <= count <= MAX_RUNS:
         raise InputError(f"--random_problems={count}: must be from 1 to {MAX_RUNS:,}.")
     if lists := [name for name, values in axes.items() if len(values) > 1]:
@@ -68,7 +70,7 @@ def _fixed_settings(algorithm: Algorithm, axes: Mapping[str, Any], count: int) -
     return {name: getattr(config, name) for name in axes}
 
 
-def _print_verdicts(results: "xr.Dataset", presets: Mapping[str, Any]) -> None:
+def _print_verdicts(results: "xr.Dataset", presets: Mapping[str, RunConfig]) -> None:
     from sweep_jax.bounds import report
 
     table, axes = report.runs_and_axes(results)

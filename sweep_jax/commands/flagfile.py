@@ -8,7 +8,7 @@ from sweep_jax.errors import InputError
 
 _COMMENT = re.compile(r"^\s*(#|//).*|\s#[^\"']*$")
 _BEFORE_A_FLAG = re.compile(r"""\s+(?=--\w)(?=(?:[^"]*"[^"]*")*[^"]*$)""")  # outside double quotes
-_FLAG = re.compile(r"""(--?\w+)(?:(?:\s*=\s*|\s+)(["']?)(.*)\2)?""")
+_FLAG = re.compile(r"""(--?\w[\w.]*)(?:(?:\s*=\s*|\s+)(["']?)(.*)\2)?""")
 
 
 def expand(arguments: Iterable[str], within: tuple[Path, ...] = ()) -> list[str]:

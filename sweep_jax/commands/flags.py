@@ -1,15 +1,18 @@
 """A config class as absl flags, each of which takes a comma list."""
 
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
 
 from absl import flags
 
-from sweep_jax.grids import MAX_RUNS
+from sweep_jax import own
+from sweep_jax.grids import MAX_RUNS, known_setting
+from sweep_jax.parts.slots import Slot
 from sweep_jax.settings import Setting, settings_of
+from sweep_jax.types import Value
 
 _RANGE = re.compile(r"(-?\d+)\.\.(-?\d+)")
+_PART_FLAG = re.compile(r"--?((\w+)\.\w+)(?:=|$)")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -29,31 +32,51 @@ def define_settings(config_type: type, flag_values: flags.FlagValues = flags.FLA
 
     def read_axes() -> dict[str, list]:
         given = [name for name in settings if flag_values[name].present]
-        given.sort(key=lambda name: name == "seed")  # the seeds of one setting stand together
-        return {name: parse_axis(settings[name], str(flag_values[name].value)) for name in given}
+        axes = {name: parse_axis(settings[name], str(flag_values[name].value)) for name in given}
+        known = settings_with_parts(config_type, axes)
+        for name in [name for name in flag_values if "." in name]:
+            axes[name] = parse_axis(known_setting(name, known, "this command"), str(flag_values[name].value))
+        return dict(sorted(axes.items(), key=lambda axis: axis[0] == "seed"))  # one setting's seeds stand together
 
     return read_axes
 
 
-def flag_text(value: Any) -> str:
+def settings_with_parts(config_type: type, axes: Mapping[str, Value]) -> dict[str, Setting]:
+    """The settings of a config, and those of the parts that the axes name."""
+    settings = dict(settings_of(config_type))
+    for name in axes.keys() & settings.keys():
+        settings |= own.part_settings(name, [own.resolved(settings[name], value) for value in axes[name]])
+    return settings
+
+
+def define_part_flags(arguments: Iterable[str]) -> None:
+    """Define each --NAME.SETTING that is given. Which of them exist is known only once the parts are loaded."""
+    settings = [flag.name for flag in flags.FLAGS.flags_by_module_dict().get("settings", [])]
+    for argument in arguments:
+        found = _PART_FLAG.match(argument)
+        if found and found[1] not in flags.FLAGS and found[2] in settings:
+            flags.DEFINE_string(found[1], None, "A setting of a part.", module_name="settings")
+
+
+def flag_text(value: Value) -> str:
     """One value as it is typed after a flag."""
     if isinstance(value, tuple):
         return ":".join(map(flag_text, value))
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
-def axes_as_flags(axes: Mapping[str, Any]) -> list[str]:
+def axes_as_flags(axes: Mapping[str, Value]) -> list[str]:
     """The flags that give these axes. An axis is a list, a range or one value."""
     listed = {name: axis if isinstance(axis, list | range) else [axis] for name, axis in axes.items()}
     return [f"--{name}={','.join(map(flag_text, axis))}" for name, axis in listed.items()]
 
 
-def parse_axis(field: Setting, text: str) -> list[Any]:
+def parse_axis(field: Setting, text: str) -> list[Value]:
     """The values in "0,10,20" or "0..7". One tuple is written "0.9:0.1", or "50..60" for a run of whole numbers."""
     if field.kind is str and field.choices is None and _names_a_path(text):
         return [text]
     items = [item.strip() for item in text.split(",")]
-    values: list[Any] = []
+    values: list[Value] = []
     for item in [item for item in items if item] or [""]:
         if field.optional and item.lower() in ("none", ""):
             values.append(None)
@@ -71,7 +94,7 @@ def _names_a_path(text: str) -> bool:
     return "," in text and exists(text)  # noqa: PTH110
 
 
-def _parse_item(field: Setting, text: str) -> list[Any]:
+def _parse_item(field: Setting, text: str) -> list[Value]:
     if field.kind is str:
         return [text]
     if field.kind is bool:
@@ -91,6 +114,8 @@ def _help(field: Setting) -> str:
     parts = [field.help]
     if field.choices is not None:
         parts.append(f"One of {', '.join(field.choices)}.")
+    if isinstance(field.choices, Slot):
+        parts.append(f"Or FILE.py:NAME of your own part: {field.choices.signature}.")
     if field.limits:
         parts.append(f"{field.limits.capitalize()}.")
     if not field.is_leaf:

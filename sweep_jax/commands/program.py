@@ -17,6 +17,7 @@ from absl import app, flags, logging
 
 from sweep_jax.commands import flagfile
 from sweep_jax.commands.cache import use_compilation_cache
+from sweep_jax.commands.flags import define_part_flags
 from sweep_jax.errors import InputError
 
 _LIBRARY_FLAGS = ("absl", "chex", "flax", "jax", "orbax", "etils")
@@ -35,7 +36,8 @@ def run_program(main: Callable[..., object], doc: str | None, takes_arguments: b
             print(_usage(doc or ""))
             sys.exit(0)
         try:
-            return flags.FLAGS(flagfile.expand(argv))
+            define_part_flags(argv := flagfile.expand(argv))
+            return flags.FLAGS(argv)
         except (flags.Error, InputError) as error:
             _fail(f"{error}\nRun with --help to list the flags.", 2)
 

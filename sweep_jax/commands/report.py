@@ -15,6 +15,7 @@ from sweep_jax.errors import InputError
 from sweep_jax.store import files
 from sweep_jax.store.folder import new_folder
 from sweep_jax.store.results import load_results
+from sweep_jax.types import Value
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -96,12 +97,15 @@ def _one_of(flag: str, name: str, known: Sequence[str]) -> str:
     return name
 
 
-def _value_in(flag: str, text: str, values: Sequence[Any]) -> Any:
+def _value_in(flag: str, text: str, values: Sequence[Value]) -> Value:
     """The value of a setting that the user typed, as it is stored."""
     distinct = list(dict.fromkeys(values))
     for value in distinct:
         if text.strip().lower() == str(value).lower() or (type(value) in (int, float) and _number(text) == value):
             return value
+    versions = [value for value in distinct if str(value).lower().startswith(f"{text.strip().lower()}#")]
+    if len(versions) == 1:  # a part by its name alone
+        return versions[0]
     nearest = difflib.get_close_matches(text, list(map(str, distinct)), n=10, cutoff=0)
     raise InputError(f"{flag}: no run has the value {text!r}; there are {', '.join(nearest)}.")
 

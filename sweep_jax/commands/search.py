@@ -13,13 +13,15 @@ from absl import flags
 from sweep_jax import identity
 from sweep_jax.algorithm import Algorithm
 from sweep_jax.commands import terminal
-from sweep_jax.commands.flags import axes_as_flags, parse_axis
+from sweep_jax.commands.flags import axes_as_flags, parse_axis, settings_with_parts
 from sweep_jax.engine import hosts
 from sweep_jax.errors import InputError
 from sweep_jax.grids import grid
+from sweep_jax.parts.loading import names_a_file
 from sweep_jax.search.trials import OBJECTIVE, Range, Trial, search
-from sweep_jax.settings import did_you_mean, settings_of
+from sweep_jax.settings import RunConfig, did_you_mean
 from sweep_jax.store import files, results
+from sweep_jax.types import Value
 
 FLAGS = flags.FLAGS
 VALIDATION_FRACTION = 0.2
@@ -37,11 +39,11 @@ def define_flags() -> None:
     flags.DEFINE_integer("search_seed", 0, "Seeds the choice of trials.", lower_bound=0, upper_bound=2**31 - 1)
 
 
-def parse_space(config_type: type, texts: Sequence[str]) -> dict[str, Range | list]:
+def parse_space(config_type: type, texts: Sequence[str], axes: Mapping[str, Value] = {}) -> dict[str, Range | list]:
     """Read "learning_rate=1e-3..0.1:log" as a range, and "method=crews,epa" as a list."""
-    settings = settings_of(config_type)
     space: dict[str, Range | list] = {}
-    for text in texts:
+    for text in sorted(texts, key=lambda text: "." in text.partition("=")[0]):  # a part comes before its settings
+        settings = settings_with_parts(config_type, {**axes, **space})
         name, _, values = (part.strip() for part in text.partition("="))
         if name not in settings:
             raise InputError(f"--search={text}: {name} is not a setting{did_you_mean(name, settings)}.")
@@ -55,19 +57,21 @@ def parse_space(config_type: type, texts: Sequence[str]) -> dict[str, Range | li
             except ValueError:
                 raise InputError(f"--search={text}: a range is LOW..HIGH or LOW..HIGH:log.") from None
         else:
-            space[name] = list(dict.fromkeys(map(field.cast, parse_axis(field, values))))
+            space[name] = list(
+                dict.fromkeys(v if names_a_file(v) else field.cast(v) for v in parse_axis(field, values))
+            )
     return space
 
 
-def run_search(algorithm: Algorithm, axes: Mapping[str, Any], out: Path, run_sweep: Callable[..., Any]) -> None:
+def run_search(algorithm: Algorithm, axes: Mapping[str, Value], out: Path, run_sweep: Callable[..., Any]) -> None:
     """Search as the flags say. `run_sweep(algorithm, configs)` trains runs into `out`."""
-    space = parse_space(algorithm.config, FLAGS.search)
+    space = parse_space(algorithm.config, FLAGS.search, axes)
     if twice := sorted(space.keys() & axes.keys()):
         raise InputError(f"--{twice[0]} is both set and searched. Give one of the two.")
     bases = grid(algorithm.config(), **{"validation_fraction": VALIDATION_FRACTION, **axes})
     loaded: dict[str, Any] = {}
 
-    def load_once(config: Any) -> Any:
+    def load_once(config: RunConfig) -> Any:
         if (name := json.dumps(identity.data_settings(config))) not in loaded and algorithm.load:
             loaded[name] = algorithm.load(config)
         return loaded.get(name)
@@ -85,7 +89,7 @@ def run_search(algorithm: Algorithm, axes: Mapping[str, Any], out: Path, run_swe
         _write_outcome(algorithm, axes, trials, out)
 
 
-def _write_outcome(algorithm: Algorithm, axes: Mapping[str, Any], trials: Sequence[Trial], out: Path) -> None:
+def _write_outcome(algorithm: Algorithm, axes: Mapping[str, Value], trials: Sequence[Trial], out: Path) -> None:
     import pandas as pd
 
     from sweep_jax.reports.standard import write_report

@@ -16,8 +16,9 @@ from sweep_jax.engine.devices import format_bytes
 from sweep_jax.engine.dry_run import Preview, preview
 from sweep_jax.errors import InputError
 from sweep_jax.grids import grid
-from sweep_jax.settings import ignored_settings, settings_of
+from sweep_jax.settings import RunConfig, ignored_settings, settings_of
 from sweep_jax.store.folder import default_path
+from sweep_jax.types import Value
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -28,10 +29,10 @@ FLAGS = flags.FLAGS
 def sweep_command(
     algorithm: Algorithm,
     doc: str | None,
-    example: Mapping[str, Any] | None = None,
+    example: Mapping[str, Value] | None = None,
     check_flags: Callable[[Mapping[str, list]], None] | None = None,
     show: Callable[["xr.Dataset"], None] = terminal.print_summary,
-    make_configs: Callable[[Mapping[str, Any]], Sequence[Any]] | None = None,
+    make_configs: Callable[[Mapping[str, Any]], Sequence[Value]] | None = None,
 ) -> NoReturn:
     """Define the flags, run the sweep that they describe, and exit.
 
@@ -50,10 +51,10 @@ def sweep_command(
         search.define_flags()
 
     def main() -> None:
-        axes: Mapping[str, Any] = read_axes()
+        cluster.join()  # before a user's file is run, which may use a device
+        axes: Mapping[str, Value] = read_axes()
         if check_flags:
             check_flags(axes)
-        cluster.join()
         out = Path(FLAGS.out) if FLAGS.out else default_path(algorithm.name)
         if can_search and FLAGS.search:
             if FLAGS.dry_run:
@@ -81,10 +82,11 @@ def sweep_command(
 
 
 _GRID_HELP = """A comma list makes a setting an axis of the grid: --seed=0,1,2 or --seed=0..7 (both ends included).
-Each value of a [static] setting is compiled apart; the others are swept with no new compile."""
+Each value of a [static] setting is compiled apart; the others are swept with no new compile.
+A part of your own is given as FILE.py:NAME, and its settings as in --fill.weight=0.2,0.8."""
 
 
-def _run(algorithm: Algorithm, configs: Sequence[Any], out: Path) -> "xr.Dataset":
+def _run(algorithm: Algorithm, configs: Sequence[RunConfig], out: Path) -> "xr.Dataset":
     with terminal.progress_bar() as progress:
         return runner.sweep(
             algorithm,

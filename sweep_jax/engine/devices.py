@@ -3,15 +3,16 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import jax
 import psutil
 
+from sweep_jax.types import PyTree
+
 GIB = 2**30
 
 
-def workers() -> list[Any]:
+def workers() -> list[jax.Device]:
     """One entry for each chunk that can run at once: a local device, or on a CPU, a core.
 
     Several threads can run one executable on one CPU device at the same time. So all cores are used with one compile,
@@ -47,7 +48,7 @@ def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
                 yield int(limit)
 
 
-def tree_bytes(tree: Any) -> int:
+def tree_bytes(tree: PyTree) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sweep_jax import identity
+from sweep_jax import identity, own
 from sweep_jax.algorithm import Algorithm
 from sweep_jax.engine import runner
 from sweep_jax.engine.plan import distinct, plan_runs
-from sweep_jax.settings import settings_of
+from sweep_jax.settings import RunConfig
 from sweep_jax.store.folder import ResultFolder
 
 
@@ -25,7 +25,7 @@ class Preview(NamedTuple):
 
 def preview(
     algorithm: Algorithm,
-    configs: Sequence[Any],
+    configs: Sequence[RunConfig],
     *,
     out: str | Path | None = None,
     chunk_size: int | None = None,
@@ -48,11 +48,13 @@ def preview(
         progress,
     )
     defaults = identity.added_defaults(algorithm.config)
-    values = [defaults | identity.stored_values(group.runs[0].config) for group in groups]
-    static = [name for name, field in settings_of(algorithm.config).items() if not field.is_leaf]
-    varying = [name for name in static if len({repr(value[name]) for value in values}) > 1]
+    firsts = [group.runs[0] for group in groups]
+    labels = [{name: version.label for name, version in run.versions.items() if version.digest} for run in firsts]
+    values = [defaults | identity.stored_values(run.config, each) for run, each in zip(firsts, labels, strict=True)]
+    static = [name for name, field in own.all_settings(run.config for run in firsts).items() if not field.is_leaf]
+    varying = [name for name in static if len({repr(value.get(name)) for value in values}) > 1]
     rows = [
-        {name: value[name] for name in varying}
+        {name: value.get(name, "-") for name in varying}
         | {"runs": len(group.runs), "chunk_size": group.shape.size, "chunk_bytes": group.chunk_bytes}
         for group, value in zip(groups, values, strict=True)
     ]

@@ -13,10 +13,12 @@ import jax
 import numpy as np
 
 from sweep_jax.engine.groups import Group, Shape, halved
-from sweep_jax.engine.plan import Run, evaluation_rounds
+from sweep_jax.engine.plan import evaluation_rounds
 from sweep_jax.engine.segment import stack_configs
 from sweep_jax.store import checkpoint
 from sweep_jax.store.folder import ResultFolder
+from sweep_jax.store.listing import Run
+from sweep_jax.types import Json, PyTree
 
 T = TypeVar("T")
 
@@ -64,7 +66,7 @@ class Training:
         places: Mapping[str, checkpoint.Place],
         checkpoint_seconds: float,
     ) -> None:
-        self.records: dict[str, dict[str, Any]] = {}
+        self.records: dict[str, dict[str, Json]] = {}
         self._folder = folder
         self._places = dict(places)
         self._checkpoint_seconds = checkpoint_seconds
@@ -82,7 +84,7 @@ class Training:
         """Make each worker save its chunk at the next evaluation, and end."""
         self._stop.set()
 
-    def run(self, workers: Sequence[Any], on_tick: Callable[[], None]) -> None:
+    def run(self, workers: Sequence[jax.Device], on_tick: Callable[[], None]) -> None:
         """Train every chunk. On an interrupt or an error, each worker saves its chunk at the next evaluation."""
         with ThreadPoolExecutor(len(workers)) as pool:
             try:
@@ -102,7 +104,7 @@ class Training:
             in_step[run.config.rounds, run.config.eval_every, segments].append(run)
         return [chunk for peers in in_step.values() for chunk in _chunks(group, peers, shape)]
 
-    def _work(self, device: Any) -> None:
+    def _work(self, device: jax.Device) -> None:
         while not self._stop.is_set():
             with self._lock:
                 if not self._queue:
@@ -121,13 +123,13 @@ class Training:
             self._chunks.extend(halves)
             self._queue.extendleft(halves)
 
-    def _data_on(self, device: Any, group: Group) -> Any:
+    def _data_on(self, device: jax.Device, group: Group) -> Any:
         with self._lock:
             if (group.source, device) not in self._data:
                 self._data[group.source, device] = jax.device_put(group.source.data, device)
             return self._data[group.source, device]
 
-    def _train(self, chunk: Chunk, device: Any) -> None:
+    def _train(self, chunk: Chunk, device: jax.Device) -> None:
         padded, size = chunk.slots, chunk.shape.size
         start, advance = chunk.group.programs(chunk.shape, device)
         configs = jax.device_put(stack_configs([run.config for run in padded]), device)
@@ -163,7 +165,7 @@ class Training:
         self._finish(chunk, states, curves, healthy)
         chunk.rounds_done = int(edges[-1])
 
-    def _save(self, chunk: Chunk, done: int, states: Any, curves: Mapping[str, np.ndarray], healthy: Any) -> None:
+    def _save(self, chunk: Chunk, done: int, states: PyTree, curves: Mapping[str, np.ndarray], healthy: PyTree) -> None:
         if self._folder:
             rows = list(chunk.rows.values())
             leaves = [np.array(leaf)[rows] for leaf in jax.tree.leaves(states)]  # a view would block the donation
@@ -172,7 +174,7 @@ class Training:
             places = checkpoint.save(self._folder.in_flight, [run.id for run in chunk.runs], snapshot)
             self._places.update(places)
 
-    def _finish(self, chunk: Chunk, states: Any, curves: Mapping[str, np.ndarray], healthy: np.ndarray) -> None:
+    def _finish(self, chunk: Chunk, states: PyTree, curves: Mapping[str, np.ndarray], healthy: np.ndarray) -> None:
         algorithm = chunk.group.algorithm
         states = jax.device_get(states) if self._folder and algorithm.model else None
         for row, run in zip(chunk.rows.values(), chunk.runs, strict=True):

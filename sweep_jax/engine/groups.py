@@ -2,10 +2,11 @@
 
 import collections
 import contextlib
+import functools
 import importlib
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
@@ -15,9 +16,10 @@ import numpy as np
 from sweep_jax.algorithm import Algorithm
 from sweep_jax.engine import compiler, segment
 from sweep_jax.engine.devices import format_bytes, tree_bytes
-from sweep_jax.engine.plan import Run
 from sweep_jax.errors import InputError
 from sweep_jax.layout import is_wide
+from sweep_jax.store.listing import Run
+from sweep_jax.types import PyTree
 
 
 class Shape(NamedTuple):
@@ -33,6 +35,12 @@ class Shape(NamedTuple):
         return Shape(per_seed * math.ceil(blocks / math.ceil(blocks / (size // per_seed))), per_seed)
 
 
+@functools.lru_cache(maxsize=8)
+def _executables(signature: Hashable) -> dict[tuple[int, Shape, jax.Device], jax.stages.Compiled]:
+    """Planning a user's own code empties JAX's caches. This spares the next sweep a compilation if nothing changed."""
+    return {}
+
+
 class Group:
     """Runs that share data and static settings, with their compiled programs."""
 
@@ -45,8 +53,15 @@ class Group:
         self.chunk_bytes = 0
         self._float64 = algorithm.float64 or jax.enable_x64.value
         self._matmul_precision = jax.default_matmul_precision.value
-        self._compiled: dict[tuple[int, Shape, Any], Any] = {}
+        self._compiled = _executables(self._signature()) if runs[0].versions else {}
         self._lock = threading.Lock()
+
+    def _signature(self) -> Hashable:
+        """All that the programs depend on, beside a chunk's shape and the device."""
+        run, (leaves, structure) = self.runs[0], jax.tree.flatten(self.source.data)
+        data = structure, tuple((np.shape(leaf), jax.dtypes.result_type(leaf)) for leaf in leaves)
+        numerics = self._float64, self._matmul_precision, repr(self.algorithm.cpu_options), self.goals
+        return self.algorithm, jax.tree.structure(run.config), tuple(run.versions.items()), data, numerics
 
     @contextlib.contextmanager
     def numerics(self) -> Iterator[None]:
@@ -57,11 +72,11 @@ class Group:
     def data_bytes(self) -> int:
         return tree_bytes(jax.tree.map(np.asarray, self.source.data))
 
-    def state_shapes(self, size: int, device: Any) -> Any:
+    def state_shapes(self, size: int, device: jax.Device) -> Any:
         with self.numerics():
             return segment.programs(self.algorithm).start.eval_shape(*self._inputs(size, device))
 
-    def programs(self, shape: Shape, device: Any, pool: Executor | None = None) -> segment.Programs:
+    def programs(self, shape: Shape, device: jax.Device, pool: Executor | None = None) -> segment.Programs:
         """The executables for chunks of this shape on `device`. With a pool, they are compiled side by side."""
 
         def compile_one(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
@@ -78,11 +93,11 @@ class Group:
                 self._compiled.update(zip(keys, list(compiled), strict=True))
             return segment.Programs(*(self._compiled[key] for key in keys))
 
-    def _inputs(self, size: int, device: Any) -> Any:
+    def _inputs(self, size: int, device: jax.Device) -> Any:
         inputs = (segment.stack_configs([self.runs[0].config] * size), self.source.data)
         return _shapes_on(device, inputs)
 
-    def lower(self, shape: Shape, device: Any) -> Iterator[jax.stages.Lowered]:
+    def lower(self, shape: Shape, device: jax.Device) -> Iterator[jax.stages.Lowered]:
         """The start, and then a segment."""
         start, advance = segment.programs(self.algorithm)
         with self.numerics():
@@ -94,12 +109,17 @@ class Group:
             lowered = advance.lower(*inputs, states, t, t, per_seed=shape.per_seed)
         yield lowered
 
-    def check_state_fits(self, budget: int, device: Any) -> None:
+    def check_state_fits(self, budget: int, device: jax.Device) -> None:
         """Refuse, without compiling, a run whose state alone is past the budget."""
         self._refuse_past(budget, tree_bytes(self.state_shapes(1, device)))
 
     def fit(
-        self, budget: int, workers: Sequence[Any], requested: int | None, pool: Executor, shaped_for: Sequence[Run]
+        self,
+        budget: int,
+        workers: Sequence[jax.Device],
+        requested: int | None,
+        pool: Executor,
+        shaped_for: Sequence[Run],
     ) -> None:
         """Choose the chunks' shape for the runs `shaped_for`, and compile it.
 
@@ -149,7 +169,7 @@ def halved(shape: Shape, error: BaseException) -> Shape:
     return shape.at_most(shape.size // 2, shape.size)
 
 
-def _shapes_on(device: Any, tree: Any) -> Any:
+def _shapes_on(device: jax.Device, tree: PyTree) -> Any:
     sharding = jax.sharding.make_single_device_sharding(device)
     return jax.tree.map(
         lambda leaf: jax.ShapeDtypeStruct(np.shape(leaf), jax.dtypes.result_type(leaf), sharding=sharding), tree

@@ -1,4 +1,4 @@
-"""From configs to checked runs, grouped by what they compile to. Nothing here traces or compiles."""
+"""From configs to checked runs, grouped by what they compile to. Nothing here compiles."""
 
 import dataclasses
 import json
@@ -8,57 +8,37 @@ from typing import Any
 import jax
 import numpy as np
 
-from sweep_jax import identity
+from sweep_jax import identity, own
 from sweep_jax.algorithm import Algorithm
+from sweep_jax.engine.versions import Versions
 from sweep_jax.errors import InputError
 from sweep_jax.grids import MAX_RUNS
-from sweep_jax.settings import effective, ignored_settings, validated
+from sweep_jax.parts.slots import Label
+from sweep_jax.settings import RunConfig, effective, validated
+from sweep_jax.store.listing import ALGORITHM, Run, Source
+from sweep_jax.types import PyTree
 
 MAX_GROUPS = 1_000
 MAX_CURVE_POINTS = 20_000_000
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Source:
-    """One data set, held once for all its runs."""
-
-    name: str  # its data settings, as JSON
-    data: Any
-    fingerprint: str
-
-
-@dataclasses.dataclass(frozen=True)
-class Run:
-    id: str
-    typed: Any  # the config as the user gave it
-    config: Any  # the config that trains: ignored settings are at their defaults
-    source: Source
-
-    def row(self) -> dict[str, Any]:
-        """What a result folder stores to describe the run."""
-        return {
-            "run_id": self.id,
-            "settings": identity.stored_values(self.typed),
-            "ignored": ignored_settings(self.typed),
-            "data": self.source.fingerprint,
-            "note": str(getattr(self.source.data, "note", "") or ""),
-        }
-
-
-def evaluation_rounds(config: Any) -> np.ndarray:
+def evaluation_rounds(config: RunConfig) -> np.ndarray:
     """Completed rounds at each evaluation: eval_every, twice that, and so on, ending with rounds."""
     return np.append(np.arange(config.eval_every, config.rounds, config.eval_every), config.rounds)
 
 
-def plan_runs(algorithm: Algorithm, configs: Sequence[Any], data: Any = None) -> list[Run]:
+def plan_runs(algorithm: Algorithm, configs: Sequence[RunConfig], data: PyTree = None) -> list[Run]:
     """Validate every config, load each data set once, and let the algorithm check each run."""
     if not 0 < len(configs) <= MAX_RUNS:
         raise InputError(f"A sweep needs from 1 to {MAX_RUNS:,} runs, not {len(configs):,}.")
     if strangers := [type(config).__name__ for config in configs if not isinstance(config, algorithm.config)]:
         raise InputError(f"{algorithm.name} takes a {algorithm.config.__name__}, not a {strangers[0]}.")
-    typed_configs = list(dict.fromkeys(validated(config) for config in configs))
+    typed_configs = list(dict.fromkeys(validated(own.with_files_loaded(config)) for config in configs))
     _check_curve_size(typed_configs)
+    _check_group_count(typed_configs)
+    _check_no_labels(typed_configs)
 
+    versions = Versions(algorithm, typed_configs)
     sources: dict[str, Source] = {}
     runs = []
     for typed in typed_configs:
@@ -71,16 +51,34 @@ def plan_runs(algorithm: Algorithm, configs: Sequence[Any], data: Any = None) ->
         if algorithm.complete:
             typed = validated(algorithm.complete(typed, source.data))
             config = effective(typed)
+        # A part's trial comes first, as a check would meet the part's faults unprepared. An own algorithm's comes last.
+        found = {} if algorithm.is_own else versions.of(typed, config, source)
         if algorithm.check:
             algorithm.check(config, source.data)
-        runs.append(Run(identity.run_id(algorithm.name, config, source.fingerprint), typed, config, source))
+        runs.append(Run("", typed, config, source, found))
+    if algorithm.is_own:
+        runs = [dataclasses.replace(run, versions=versions.of(run.typed, run.config, run.source)) for run in runs]
+    return [dataclasses.replace(run, id=_id_of(algorithm, run)) for run in runs]
 
-    if (groups := len(compile_groups(runs))) > MAX_GROUPS:
+
+def _id_of(algorithm: Algorithm, run: Run) -> str:
+    digests = {name: f"{label.partition('#')[0]}#{digest}" for name, (label, digest) in run.versions.items()}
+    name = digests.pop(ALGORITHM, algorithm.name)
+    return identity.run_id(name, run.config, run.source.fingerprint, digests)
+
+
+def _check_group_count(configs: Sequence[RunConfig]) -> None:
+    if (groups := len({jax.tree.structure(effective(config)) for config in configs})) > MAX_GROUPS:
         raise InputError(
             f"The grid needs {groups:,} compilations, one for each combination of its static settings; "
             f"the limit is {MAX_GROUPS:,}. --help marks the static settings."
         )
-    return runs
+
+
+def _check_no_labels(configs: Sequence[RunConfig]) -> None:
+    for name, value in (item for config in configs for item in vars(config).items()):
+        if isinstance(value, Label):
+            raise InputError(f"--{name}={value} is only the label of a part. Give the part itself, or FILE.py:NAME.")
 
 
 def distinct(runs: Iterable[Run]) -> list[Run]:
@@ -96,7 +94,7 @@ def compile_groups(runs: Iterable[Run]) -> list[list[Run]]:
     return list(groups.values())
 
 
-def _check_curve_size(configs: Sequence[Any]) -> None:
+def _check_curve_size(configs: Sequence[RunConfig]) -> None:
     """The results are a dense array over runs and over every round at which some run is evaluated."""
     longest: dict[int, int] = {}
     for config in configs:

@@ -14,10 +14,14 @@ from sweep_jax.algorithm import Algorithm
 from sweep_jax.engine import compiler, devices, hosts
 from sweep_jax.engine.execute import Training
 from sweep_jax.engine.groups import Group
-from sweep_jax.engine.plan import Run, compile_groups, distinct, plan_runs
+from sweep_jax.engine.plan import compile_groups, distinct, plan_runs
 from sweep_jax.errors import InputError
+from sweep_jax.reports.tables import write_tables
+from sweep_jax.settings import RunConfig
 from sweep_jax.store import checkpoint, results
 from sweep_jax.store.folder import ResultFolder
+from sweep_jax.store.listing import Run
+from sweep_jax.types import PyTree
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -30,7 +34,7 @@ _REFRESH_SECONDS = 60.0
 
 class Compiled(NamedTuple):
     groups: list[Group]
-    workers: list[Any]
+    workers: list[jax.Device]
     data_bytes: int
     budget: int
 
@@ -47,9 +51,9 @@ def no_progress(phase: str, done: int, total: int) -> None:
 
 def sweep(
     algorithm: Algorithm,
-    configs: Sequence[Any],
+    configs: Sequence[RunConfig],
     *,
-    data: Any = None,
+    data: PyTree = None,
     out: str | Path | None = None,
     chunk_size: int | None = None,
     memory_gib: float | None = None,
@@ -104,7 +108,7 @@ def sweep(
                 _train(compiled, folder, places, checkpoint_seconds, progress, must_stop)
         except KeyboardInterrupt:
             if hosts.is_first():
-                results.write_tables(folder)
+                write_tables(folder)
             raise
         if hosts.is_first():
             checkpoint.discard_finished(folder.in_flight, folder.is_finished)
@@ -188,7 +192,7 @@ def _train(
             training.stop()
         progress("training", training.rounds_done(), total)
         if folder and hosts.is_first() and (began := time.monotonic()) > refresh_at:
-            results.write_tables(folder)
+            write_tables(folder)
             refresh_at = began + max(_REFRESH_SECONDS, 50 * (time.monotonic() - began))  # at most 2% of the time
 
     progress("training", 0, total)
@@ -199,4 +203,4 @@ def _train(
 def _write_report(algorithm: Algorithm, folder: ResultFolder) -> None:
     from sweep_jax.reports.standard import write_report  # pandas and matplotlib are slow to import
 
-    (algorithm.report or write_report)(results.write_tables(folder), folder.path)
+    (algorithm.report or write_report)(write_tables(folder), folder.path)

@@ -11,6 +11,8 @@ import numpy as np
 
 from sweep_jax.algorithm import Algorithm, Mean
 from sweep_jax.layout import map_over
+from sweep_jax.settings import RunConfig
+from sweep_jax.types import PyTree
 
 _INIT, _STEP, _EVALUATE = range(3)
 
@@ -22,7 +24,7 @@ class Programs(NamedTuple):
     advance: Any  # (configs, data, states, first, last) -> (states, metrics, healthy); donates the states
 
 
-def stack_configs(configs: Sequence[Any]) -> Any:
+def stack_configs(configs: Sequence[RunConfig]) -> PyTree:
     """One config whose leaves are arrays over the runs."""
 
     def stack(*values: float) -> np.ndarray:
@@ -31,16 +33,16 @@ def stack_configs(configs: Sequence[Any]) -> Any:
     return jax.tree.map(stack, *configs)
 
 
-def _stream(config: Any, stream: int) -> jax.Array:
+def _stream(config: RunConfig, stream: int) -> jax.Array:
     return jax.random.fold_in(jax.random.key(config.seed, impl="threefry2x32"), stream)
 
 
-def evaluation_key(config: Any) -> jax.Array:
+def evaluation_key(config: RunConfig) -> jax.Array:
     """The key that `Algorithm.evaluate` gets at every evaluation of a run."""
     return _stream(config, _EVALUATE)
 
 
-def _all_finite(tree: Any) -> jax.Array:
+def _all_finite(tree: PyTree) -> jax.Array:
     floats = [leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(leaf.dtype, jnp.inexact)]
     return jnp.array([jnp.isfinite(leaf).all() for leaf in floats], bool).all()
 
@@ -51,12 +53,12 @@ def programs(algorithm: Algorithm) -> Programs:
 
     # Inner jits cache one run's trace, so that other chunk sizes and the shape queries do not trace again.
     @jax.jit
-    def start_run(config: Any, data: Any) -> Any:
+    def start_run(config: RunConfig, data: PyTree) -> PyTree:
         state = algorithm.init(config, data, _stream(config, _INIT))
         return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)  # no weak types
 
     @jax.jit
-    def step(config: Any, data: Any, state: Any, t: jax.Array) -> tuple[Any, dict[str, jax.Array]]:
+    def step(config: RunConfig, data: PyTree, state: PyTree, t: jax.Array) -> tuple[PyTree, dict[str, jax.Array]]:
         state, metrics = algorithm.step(config, data, state, jax.random.fold_in(_stream(config, _STEP), t), t)
         sums = {}
         for name, metric in metrics.items():
@@ -66,8 +68,10 @@ def programs(algorithm: Algorithm) -> Programs:
         return state, sums
 
     @jax.jit
-    def advance_run(config: Any, data: Any, state: Any, first: jax.Array, last: jax.Array) -> tuple[Any, Any, Any]:
-        def one_round(t: jax.Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+    def advance_run(
+        config: RunConfig, data: PyTree, state: PyTree, first: jax.Array, last: jax.Array
+    ) -> tuple[PyTree, PyTree, PyTree]:
+        def one_round(t: jax.Array, carry: tuple[PyTree, PyTree]) -> tuple[PyTree, PyTree]:
             state, sums = step(config, data, carry[0], t)
             return state, jax.tree.map(jnp.add, carry[1], sums)
 
@@ -79,10 +83,12 @@ def programs(algorithm: Algorithm) -> Programs:
             healthy &= ~(means[name] > ceiling)
         return state, {**means, **algorithm.evaluate(config, data, state, evaluation_key(config))}, healthy
 
-    def start(configs: Any, data: Any, per_seed: int = 1) -> Any:
+    def start(configs: RunConfig, data: PyTree, per_seed: int = 1) -> PyTree:
         return _map_runs(lambda config: start_run(config, data), per_seed, configs)
 
-    def advance(configs: Any, data: Any, states: Any, first: jax.Array, last: jax.Array, per_seed: int = 1) -> Any:
+    def advance(
+        configs: RunConfig, data: PyTree, states: PyTree, first: jax.Array, last: jax.Array, per_seed: int = 1
+    ) -> PyTree:
         return _map_runs(lambda config, state: advance_run(config, data, state, first, last), per_seed, configs, states)
 
     return Programs(
@@ -90,7 +96,7 @@ def programs(algorithm: Algorithm) -> Programs:
     )
 
 
-def _map_runs(function: Callable[..., Any], per_seed: int, configs: Any, *others: Any) -> Any:
+def _map_runs(function: Callable[..., PyTree], per_seed: int, configs: RunConfig, *others: PyTree) -> PyTree:
     """Apply `function` to each run. Each `per_seed` neighbours have one seed.
 
     The vmap over those neighbours leaves the seed out. Whatever depends on the keys alone, such as a channel's noise,
@@ -99,7 +105,7 @@ def _map_runs(function: Callable[..., Any], per_seed: int, configs: Any, *others
     if per_seed == 1:
         return map_over(configs, lambda run: function(*run), (configs, *others))
 
-    def of_one_seed(configs: Any, *others: Any) -> Any:
+    def of_one_seed(configs: PyTree, *others: PyTree) -> PyTree:
         seed = configs.seed[0]
         return jax.vmap(lambda config, *rest: function(dataclasses.replace(config, seed=seed), *rest))(configs, *others)
 

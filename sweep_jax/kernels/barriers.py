@@ -29,7 +29,12 @@ def transposed(array: jax.Array, axes: tuple[int, ...]) -> jax.Array:
 
 
 def unfused_transpose(array: jax.Array, axes: Sequence[int]) -> jax.Array:
-    return unfused(lambda array: array.transpose(axes), array)
+    return written_out(unfused(lambda array: array.transpose(axes), array))
+
+
+def written_out(array: jax.Array) -> jax.Array:
+    """The array, which a GPU must store. Its XLA fails on some products into which it has fused reshapes."""
+    return jax.lax.optimization_barrier(array.ravel()).reshape(array.shape)
 
 
 transposed.defvjp(
@@ -45,7 +50,7 @@ def product(left: jax.Array, right: jax.Array) -> jax.Array:
 
 
 def _product_backward(saved: tuple[jax.Array, jax.Array], slope: jax.Array) -> tuple[jax.Array, jax.Array]:
-    left, right = saved
+    (left, right), slope = saved, written_out(slope)
     return jnp.einsum("...mn,...kn->...mk", slope, right), unfused(jnp.matrix_transpose, left) @ slope
 
 

@@ -1,12 +1,11 @@
 """Comparing settings: how soon each reaches a target, and how two differ on the same seeds."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from sweep_jax.reports import summary
+from sweep_jax.types import Value
 
 
 def time_to_target(results: xr.Dataset, metric: str, target: float, against: str = "round") -> pd.DataFrame:
@@ -29,7 +28,7 @@ def time_to_target(results: xr.Dataset, metric: str, target: float, against: str
     return pd.DataFrame(rows)
 
 
-def paired_differences(results: xr.Dataset, metric: str, axis: str, baseline: Any) -> pd.DataFrame:
+def paired_differences(results: xr.Dataset, metric: str, axis: str, baseline: Value) -> pd.DataFrame:
     """The final `metric` of each setting, minus that of the run with `axis=baseline` and the same seed.
 
     Runs with one seed see the same random draws, so the interval of their difference is often far narrower than that

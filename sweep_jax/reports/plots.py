@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
@@ -27,7 +28,7 @@ def new_figure(
     return figure, axes
 
 
-def plot_band(axes: Any, x: ArrayLike, samples: ArrayLike, label: str | None = None, **style: Any) -> Any:
+def plot_band(axes: Axes, x: ArrayLike, samples: ArrayLike, label: str | None = None, **style: Any) -> Any:
     """Draw the mean of `samples` (seed, point) against `x` (point,), with its 95% interval as a band."""
     mean, half_width = mean_interval(samples)
     known = np.isfinite(mean)

@@ -8,6 +8,7 @@ import xarray as xr
 
 from sweep_jax.reports import comparisons, figures, standard, summary
 from sweep_jax.reports.page import Section
+from sweep_jax.types import Value
 
 
 class Questions(NamedTuple):
@@ -18,7 +19,7 @@ class Questions(NamedTuple):
     compare: tuple[str, Any] | None  # a setting, and its baseline value
 
 
-def used_values(table: pd.DataFrame, axis: str) -> list[Any]:
+def used_values(table: pd.DataFrame, axis: str) -> list[Value]:
     return [value for value in dict.fromkeys(table[axis]) if value != summary.UNUSED]
 
 

@@ -9,6 +9,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
+from sweep_jax.types import Value
+
 UNUSED = "-"  # stands for the value of a setting that a run ignores
 
 
@@ -70,13 +72,13 @@ def by_setting(table: pd.DataFrame, axes: Sequence[str]) -> Iterator[tuple[dict[
         yield dict(zip(axes, values, strict=True)), runs
 
 
-def describe(setting: dict[str, Any]) -> str:
+def describe(setting: dict[str, Value]) -> str:
     """A label such as "scheme=product, snr_db=10"."""
     parts = [f"{name}={format_value(value)}" for name, value in setting.items() if value != UNUSED]
     return ", ".join(parts) or "all runs"
 
 
-def format_value(value: Any) -> str:
+def format_value(value: Value) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 

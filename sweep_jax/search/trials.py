@@ -4,15 +4,16 @@ The study keeps no storage of its own. Its sampler is seeded, so a search that i
 trials, finds their runs in the result folder, and goes on from the first one that is missing.
 """
 
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from sweep_jax import own
 from sweep_jax.errors import InputError
 from sweep_jax.grids import MAX_RUNS, grid
-from sweep_jax.settings import ignored_settings, settings_of
+from sweep_jax.settings import RunConfig, Setting, ignored_settings
+from sweep_jax.types import Value
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -31,7 +32,7 @@ class Range(NamedTuple):
 
 
 class Trial(NamedTuple):
-    setting: dict[str, Any]
+    setting: dict[str, Value]
     score: float  # the final validation accuracy, as a mean over the trial's runs; NaN if one of them diverged
 
 
@@ -39,7 +40,12 @@ Space = Mapping[str, Range | list]
 
 
 def search(
-    train: Callable[[list[Any]], "xr.Dataset"], bases: Sequence[Any], space: Space, trials: int, batch: int, seed: int
+    train: Callable[[list[Value]], "xr.Dataset"],
+    bases: Sequence[RunConfig],
+    space: Space,
+    trials: int,
+    batch: int,
+    seed: int,
 ) -> list[Trial]:
     """Try settings from `space`, and return the trials from best to worst.
 
@@ -51,8 +57,7 @@ def search(
         batch: How many to try between two updates of the sampler.
         seed: Seeds the sampler.
     """
-    _check(bases, space, trials, batch)
-    study, distributions = _study(bases[0].__class__, space, batch, seed)
+    study, distributions = _study(_check(bases, space, trials, batch), space, batch, seed)
     done: list[Trial] = []
     while len(done) < trials:
         asked = [study.ask(distributions) for _ in range(min(batch, trials - len(done)))]
@@ -64,26 +69,29 @@ def search(
     return sorted(done, key=lambda trial: -np.nan_to_num(trial.score, nan=-np.inf))
 
 
-def _check(bases: Sequence[Any], space: Space, trials: int, batch: int) -> None:
+def _check(bases: Sequence[RunConfig], space: Space, trials: int, batch: int) -> Mapping[str, Setting]:
+    """Returns the settings, with those of the parts that may be tried."""
     if not 1 <= trials <= min(MAX_TRIALS, MAX_RUNS // len(bases)):
         raise InputError(f"--search_trials={trials}: must be from 1 to {min(MAX_TRIALS, MAX_RUNS // len(bases)):,}.")
     if batch < 1:
         raise InputError(f"--search_batch={batch}: must be at least 1.")
-    settings = settings_of(bases[0].__class__)
     ends = {name: list(values[:2] if isinstance(values, Range) else values) for name, values in space.items()}
-    corners = grid(bases[0], **ends)  # refuses an unknown name, or a value outside its setting's limits
+    richest = max(bases, key=lambda base: len(space.keys() & own.all_settings([base]).keys()))
+    corners = grid(richest, **ends)  # refuses an unknown name, or a value outside its setting's limits
+    settings = own.all_settings(corners)
     for name, values in space.items():
         if name == "seed" or settings[name].data:
             raise InputError(f"--search: {name} cannot be searched, since trials must share their seeds and data.")
         if isinstance(values, Range) and (values.low >= values.high or (values.log and values.low <= 0)):
             raise InputError(f"--search: the range of {name} must rise, and start above 0 if it is log.")
-        if all(name in ignored_settings(config) for config in (*corners, *bases)):
+        if all(name.partition(".")[0] in ignored_settings(config) for config in (*corners, *bases)):
             raise InputError(f"--search: {name} has no effect with the other settings.")
     if not all(getattr(base, "validation_fraction", 0) > 0 for base in bases):
         raise InputError("--validation_fraction must be above 0: a search never chooses on the test split.")
+    return settings
 
 
-def _study(config_type: type, space: Space, batch: int, seed: int) -> tuple[Any, dict[str, Any]]:
+def _study(settings: Mapping[str, Setting], space: Space, batch: int, seed: int) -> tuple[Any, dict[str, Any]]:
     try:
         import optuna
     except ImportError:
@@ -94,7 +102,7 @@ def _study(config_type: type, space: Space, batch: int, seed: int) -> tuple[Any,
     for name, values in space.items():
         if not isinstance(values, Range):
             distributions[name] = optuna.distributions.CategoricalDistribution(range(len(values)))
-        elif settings_of(config_type)[name].kind is int:
+        elif settings[name].kind is int:
             distributions[name] = optuna.distributions.IntDistribution(int(values.low), int(values.high), values.log)
         else:
             distributions[name] = optuna.distributions.FloatDistribution(*values)
@@ -102,7 +110,7 @@ def _study(config_type: type, space: Space, batch: int, seed: int) -> tuple[Any,
     return optuna.create_study(direction="maximize", sampler=sampler), distributions
 
 
-def _tidy(drawn: Any, values: Range | list) -> Any:
+def _tidy(drawn: Any, values: Range | list) -> Value:
     """The setting that Optuna's draw stands for. Four digits keep a flagfile readable."""
     if not isinstance(values, Range):
         return values[drawn]
@@ -110,11 +118,11 @@ def _tidy(drawn: Any, values: Range | list) -> Any:
 
 
 def _scores(
-    train: Callable[[list[Any]], "xr.Dataset"], bases: Sequence[Any], settings: Sequence[dict[str, Any]]
+    train: Callable[[list[Value]], "xr.Dataset"], bases: Sequence[RunConfig], settings: Sequence[dict[str, Any]]
 ) -> list[float]:
     from sweep_jax.reports.summary import final_table
 
-    configs = [dataclasses.replace(base, **setting) for setting in settings for base in bases]
+    configs = [own.with_values(base, setting) for setting in settings for base in bases]
     unique = list(dict.fromkeys(configs))
     finals = dict(zip(unique, final_table(train(unique))[OBJECTIVE], strict=True))
     return np.array([finals[config] for config in configs]).reshape(len(settings), -1).mean(axis=1).tolist()

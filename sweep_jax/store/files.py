@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sweep_jax.errors import InputError
+from sweep_jax.types import Json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +36,7 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
-def write_json(path: Path, content: dict[str, Any], indent: int | None = None) -> None:
+def write_json(path: Path, content: dict[str, Json], indent: int | None = None) -> None:
     write_text(path, json.dumps({"format_version": FORMAT_VERSION, **content}, indent=indent))
 
 

@@ -13,10 +13,11 @@ import jax
 import numpy as np
 
 from sweep_jax import identity
-from sweep_jax.engine.plan import Run
 from sweep_jax.errors import InputError
 from sweep_jax.settings import settings_of
 from sweep_jax.store import files
+from sweep_jax.store.listing import Run
+from sweep_jax.types import Json, PyTree
 
 _LIBRARIES = ("wireless-jax", "jax", "jaxlib", "flax", "optax", "numpy", "orbax-checkpoint", "xarray")
 _LOCK = ".lock"
@@ -72,7 +73,7 @@ class ResultFolder:
         self.in_flight = self.path / "checkpoints" / "in_flight"
         self._manifest = self.path / "manifest.json"
 
-    def manifest(self) -> dict[str, Any]:
+    def manifest(self) -> dict[str, Json]:
         if not self._manifest.is_file():
             cause = "it has no manifest.json" if self.path.is_dir() else "no such folder"
             raise InputError(f"{self.path} is not the result folder of a sweep: {cause}.")
@@ -120,11 +121,12 @@ class ResultFolder:
         finally:
             lock.release()
 
-    def _list_runs(self, manifest: dict[str, Any], runs: Sequence[Run], flags: Sequence[str]) -> None:
-        names = [name for name, field in settings_of(runs[0].config.__class__).items() if not field.data]
+    def _list_runs(self, manifest: dict[str, Json], runs: Sequence[Run], flags: Sequence[str]) -> None:
+        of_data = {name for name, field in settings_of(runs[0].config.__class__).items() if field.data}
 
-        def key(row: Mapping[str, Any]) -> str:
-            return repr([row["run_id"], row["note"], *(row["settings"].get(name) for name in names)])
+        def key(row: Mapping[str, Json]) -> str:
+            settings = sorted((name, value) for name, value in row["settings"].items() if name not in of_data)
+            return repr([row["run_id"], row["note"], settings])
 
         listed = {key(row) for row in manifest["runs"]}
         rows = [run.row() | {"invocation": len(manifest["invocations"])} for run in runs]
@@ -134,7 +136,7 @@ class ResultFolder:
         manifest["invocations"].append({"flags": list(flags), "directory": str(Path.cwd()), **environment()})
         files.write_json(self._manifest, manifest, indent=1)
 
-    def records(self, run_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
+    def records(self, run_ids: Sequence[str]) -> dict[str, dict[str, Json]]:
         """The records of those runs that have finished."""
         paths = {run_id: self.path / "runs" / f"{run_id}.json" for run_id in run_ids}
         return {run_id: files.read_json(path) for run_id, path in paths.items() if path.exists()}
@@ -142,7 +144,7 @@ class ResultFolder:
     def is_finished(self, run_id: str) -> bool:
         return (self.path / "runs" / f"{run_id}.json").exists()
 
-    def save_run(self, run_id: str, record: dict[str, Any], model: Mapping[str, Any] | None) -> None:
+    def save_run(self, run_id: str, record: dict[str, Json], model: Mapping[str, PyTree] | None) -> None:
         """The record is written last, so a finished run always has its model."""
         if model is not None:
             leaves = jax.tree.leaves_with_path(model)
@@ -154,7 +156,7 @@ class ResultFolder:
     def model_path(self, run_id: str) -> Path:
         return self.path / "checkpoints" / f"{run_id}.npz"
 
-    def row(self, run_id: str) -> dict[str, Any]:
+    def row(self, run_id: str) -> dict[str, Json]:
         """A run's entry in the manifest, with the `directory` that its relative paths start from."""
         manifest = self.manifest()
         for row in manifest["runs"]:

@@ -8,10 +8,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from sweep_jax import own
 from sweep_jax.errors import InputError
-from sweep_jax.settings import validated
+from sweep_jax.parts.slots import Label
+from sweep_jax.settings import settings_of, validated
 from sweep_jax.store import files
 from sweep_jax.store.folder import ResultFolder
+from sweep_jax.store.listing import Row, with_versions_apart
+from sweep_jax.types import Json, PyTree
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -21,9 +25,9 @@ T = TypeVar("T")
 
 def assemble(
     command: str,
-    rows: Sequence[Mapping[str, Any]],
-    records: Mapping[str, Mapping[str, Any]],
-    defaults: Mapping[str, Any],
+    rows: Sequence[Row],
+    records: Mapping[str, Mapping[str, Json]],
+    defaults: Mapping[str, Json],
 ) -> "xr.Dataset":
     """A `run` for each row that has a record. A curve is NaN at rounds where its run was not evaluated.
 
@@ -31,7 +35,7 @@ def assemble(
     """
     import xarray as xr
 
-    rows = [row for row in rows if row["run_id"] in records]
+    rows = with_versions_apart([row for row in rows if row["run_id"] in records])
     finished = [records[row["run_id"]] for row in rows]
     rounds = np.array(sorted({at for record in finished for at in record["round"]}), np.int64)
 
@@ -51,7 +55,7 @@ def assemble(
     columns = {name: [row["settings"].get(name, defaults.get(name)) for row in rows] for name in names}
     columns["run_id"] = [row["run_id"] for row in rows]
     columns["status"] = [record["status"] for record in finished]
-    columns["ignored"] = [" ".join(row["ignored"]) for row in rows]
+    columns["ignored"] = [" ".join(_ignored(row, names)) for row in rows]
     columns["note"] = [row["note"] for row in rows]
     coordinates: dict[str, Any] = {name: ("run", _column(values)) for name, values in columns.items()}
     attributes = {
@@ -61,6 +65,13 @@ def assemble(
         "note": "; ".join(note for note in dict.fromkeys(columns["note"]) if note),
     }
     return xr.Dataset(variables, {"run": np.arange(len(rows)), "round": rounds, **coordinates}, attributes)
+
+
+def _ignored(row: Row, names: Sequence[str]) -> list[str]:
+    """A run also ignores the settings of a part that it lacks or does not use."""
+    of_parts = [name for name in names if "." in name]
+    unused = [name for name in of_parts if name not in row["settings"] or name.partition(".")[0] in row["ignored"]]
+    return [*row["ignored"], *unused]
 
 
 def _column(values: Sequence[Any]) -> np.ndarray:
@@ -73,12 +84,12 @@ def _column(values: Sequence[Any]) -> np.ndarray:
 
 def load_results(*folders: str | Path) -> "xr.Dataset":
     """Read the finished runs of one or more result folders of the same command, even while a sweep writes them."""
-    rows: dict[str, Any] = {}
-    records: dict[str, Any] = {}
+    rows: dict[str, Json] = {}
+    records: dict[str, Json] = {}
     commands = {}
     fingerprints: dict[str, str] = {}
     data_settings: dict[str, Any] = {}
-    defaults: dict[str, Any] = {}
+    defaults: dict[str, Json] = {}
     for folder in map(ResultFolder, folders):
         manifest = folder.manifest()
         commands[manifest["command"]] = folder.path
@@ -98,26 +109,23 @@ def load_results(*folders: str | Path) -> "xr.Dataset":
     return assemble(next(iter(commands)), list(rows.values()), records, defaults)
 
 
-def write_tables(folder: ResultFolder) -> "xr.Dataset":
-    """Write results.nc and runs.csv for every run that has finished so far."""
-    from sweep_jax.reports.summary import final_table
-
-    results = load_results(folder.path)
-    if results.sizes["run"]:
-        # Through memory, because HDF5 can crash the process when a write to a full disk fails.
-        content = results.to_netcdf(engine="h5netcdf")
-        with files.atomic_write(folder.path / "results.nc") as partial:
-            partial.write_bytes(content)
-        files.write_csv(folder.path / "runs.csv", final_table(results))
-    return results
+def load_config(folder: str | Path, run_id: str, config_type: type[T], **overrides: object) -> T:
+    """Rebuild a run's config. A user's own part is only its label there, unless it is given again as an override."""
+    return stored_config(config_type, ResultFolder(folder).row(run_id)["settings"], overrides)
 
 
-def load_config(folder: str | Path, run_id: str, config_type: type[T], **overrides: Any) -> T:
-    """Rebuild a run's config. A setting that was an object of the user's must be given again, as an override."""
-    return validated(config_type(**(ResultFolder(folder).row(run_id)["settings"] | overrides)))
+def stored_config(config_type: type[T], stored: Mapping[str, Json], overrides: Mapping[str, object]) -> T:
+    """The config of a row's settings. A part that is given again takes the numbers that it had in that run."""
+    settings = settings_of(config_type)
+    values = {name: value for name, value in stored.items() if name in settings}
+    values |= {name: Label(value) for name, value in values.items() if settings[name].choices and "#" in str(value)}
+    if unknown := [name for name in (*stored, *overrides) if name.partition(".")[0] not in settings]:
+        raise InputError(f"{unknown[0]} is not a setting of {config_type.__name__}.")
+    of_parts = {name: value for name, value in stored.items() if "." in name}
+    return validated(own.with_values(config_type(**values), of_parts | dict(overrides)))
 
 
-def load_model(folder: str | Path, run_id: str) -> dict[str, Any]:
+def load_model(folder: str | Path, run_id: str) -> dict[str, PyTree]:
     """The nested dict of arrays that `Algorithm.model` gave for a finished run."""
     path = ResultFolder(folder).model_path(run_id)
     if not path.exists():
@@ -130,7 +138,7 @@ def load_model(folder: str | Path, run_id: str) -> dict[str, Any]:
         raise
     except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is damaged: {error}") from None
-    model: dict[str, Any] = {}
+    model: dict[str, PyTree] = {}
     for name, array in arrays.items():
         *parents, leaf = name.split("/")
         branch = model

@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import subprocess
@@ -9,6 +10,7 @@ import pytest
 from benchmarks.accelerator import tables
 from benchmarks.accelerator.hlo import Program
 from benchmarks.measure import ROOT
+from benchmarks.peers.steady import seconds_a_round
 
 
 @pytest.mark.usefixtures("quick_compiles")
@@ -49,3 +51,8 @@ ENTRY %main (x: f32[100,8], n: s32[]) -> bf16[1,8] {
   ROOT %half = bf16[1,8]{1,0} convert(%taken)
 }"""
     assert Program(text).traffic("main") == (2, (32 + 4 + 32) + (32 + 16))
+
+
+def test_a_rounds_time_is_not_lost_in_the_noise_of_the_fixed_cost():
+    noise = itertools.cycle([0.1, 0.1, -0.1])
+    assert seconds_a_round(lambda rounds: 5 + 0.01 * rounds + next(noise), 2) == pytest.approx(0.01, rel=0.05)

@@ -11,6 +11,7 @@ import pytest
 from crews_jax import CREWS, CrewsConfig, make_views
 from crews_jax.data.trace import Trace
 from sweep_jax import InputError, grid, sweep
+from sweep_jax.algorithm import built_in
 from tests.crews_jax import tiny
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -27,7 +28,7 @@ def counted_step(*arguments):
 
 
 def test_a_run_is_the_same_alone_in_a_sweep_and_in_wide_chunks_and_numbers_trace_once():
-    counted = dataclasses.replace(CREWS, step=counted_step)
+    counted = built_in(dataclasses.replace(CREWS, step=counted_step))
     axes = {"learning_rate": [1e6, 0.01], "drop_rate": [0.2, 0.5], "replay_weight": [0.1, 0.9], "align_every": [3, 10]}
     runs = grid(BASE, **axes, seed=[0, 1])
     together, alone = sweep(counted, runs, data=DATA), sweep(counted, runs[-1:], data=DATA)
@@ -85,8 +86,8 @@ class SevenLogits(nn.Module):
         ({"condition": "deadline", "window": 0.01}, "--window=0.01"),
         ({"condition": "deadline", "link_delay": (1, 2)}, "--link_delay has 2 values"),
         ({"test_condition": "trace", "test_window": 0.1}, "--test_window=0.1"),
-        ({"encoder": WithBatchNorm()}, r"--encoder keeps mutable state \(batch_stats\)"),
-        ({"encoder": WithBatchNorm}, "--encoder.*an instance"),
+        ({"encoder": WithBatchNorm()}, r"--encoder=WithBatchNorm: it keeps mutable state \(batch_stats\)"),
+        ({"encoder": lambda: 3}, "--encoder.*a Flax module is needed"),
         ({"aggregator": SevenLogits()}, "--aggregator"),
         ({"condition": lambda config, data, key, t: np.ones(1, bool)}, "--condition"),
         ({"loss": lambda logits, label: logits.mean()}, "--loss"),

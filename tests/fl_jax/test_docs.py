@@ -23,7 +23,7 @@ def test_the_manual_names_every_setting():
 
 
 def test_every_function_in_the_table_of_equations_exists():
-    names = re.findall(r"`(\w+\.\w+)`", manual.page("fl-equations.md"))
+    names = re.findall(r"`(\w+\.[\w.]+)`", manual.page("fl-equations.md"))
     assert len(names) > 30 and all(pkgutil.resolve_name(f"fl_jax.{name}") for name in names)
 
 

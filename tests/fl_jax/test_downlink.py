@@ -38,7 +38,7 @@ def in_pilot_phase(period=40):
 
 def mean_snrs(name, gain="paper", period=40):
     link, scheme = power.allocate(8, period, 20, "paper", gain), schemes.SCHEMES[name]
-    return schemes.mean_snrs(scheme, link, scheme.symbol_share(FLConfig(), link))
+    return schemes.mean_snrs(scheme, link, scheme(link, FLConfig()))
 
 
 @pytest.mark.parametrize("name", ["product", "conventional", "truncated", "additive"])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from fl_jax import FLConfig, make_dataset
-from fl_jax.learning.partitions import PARTITIONS
+from fl_jax.learning.partitions import shares_of
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -16,7 +16,7 @@ COUNT = len(DATA.train.label)
 
 @functools.partial(jax.jit, static_argnums=0)
 def _divide(name, alpha, seed):
-    return PARTITIONS[name](FLConfig(dirichlet_alpha=alpha), DATA, 100, jax.random.key(seed))
+    return shares_of(FLConfig(partition=name, dirichlet_alpha=alpha), DATA, 100, jax.random.key(seed))
 
 
 def divide(name, alpha=0.5, seed=0):

@@ -13,6 +13,7 @@ import pytest
 
 from fl_jax import FL, FLConfig, make_dataset, training
 from sweep_jax import InputError, grid, sweep
+from sweep_jax.algorithm import built_in
 from sweep_jax.engine import segment
 from sweep_jax.engine.devices import tree_bytes
 
@@ -31,7 +32,7 @@ def counted_step(*arguments):
     return FL.step(*arguments)
 
 
-COUNTED = dataclasses.replace(FL, step=counted_step)
+COUNTED = built_in(dataclasses.replace(FL, step=counted_step))
 
 
 def prepared(data, **settings):
@@ -179,7 +180,7 @@ class WithBatchNorm(nn.Module):
         ({"local_steps": 5, "local_epochs": 1}, "--local_steps and --local_epochs"),
         ({"model": "cnn"}, "--model=cnn needs images"),
         ({"model": WithBatchNorm()}, r"--model=WithBatchNorm has mutable state \(batch_stats\)"),
-        ({"model": WithBatchNorm}, "an instance"),
+        ({"model": lambda: 3}, "--model=<lambda>: it gives a int, where a Flax module"),
         ({"model": nn.Dense(7)}, r"--model=Dense gives \(2, 7\)"),
         ({"fill": lambda heard, previous: 0.0}, "--fill"),
     ],

@@ -17,6 +17,8 @@ from crews_jax import CREWS, CrewsConfig
 from fl_jax import FL, FLConfig
 from sweep_jax import InputError, grid, load_config, load_model, load_results, sweep
 from sweep_jax.store import checkpoint
+from tests.release.sweeps import OWN_FILL
+from tests.sweep_jax.toy import TOY, ToyConfig
 
 VERSION_1 = Path(__file__).parent / "v1"
 SWEEPS = {
@@ -58,3 +60,23 @@ def test_a_newer_format_is_refused_by_name(folder):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 2}))
     with pytest.raises(InputError, match=r"manifest\.json has format_version 2"):
         load_results(folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "algorithm", "configs", "column"),
+    [("own-fill", FL, OWN_FILL, "fill"), ("own-algorithm", TOY, [ToyConfig()], "code")],
+    ids=["fill", "algorithm"],
+)
+def test_runs_of_a_users_own_code_are_kept_beside_those_under_its_new_id(tmp_path, name, algorithm, configs, column):
+    """That release did not record what the code computed, so its runs cannot stand for today's code."""
+    folder = shutil.copytree(VERSION_1 / name, tmp_path / name)
+    old = load_results(folder)
+    sweep(algorithm, configs, out=folder)
+    both = load_results(folder)
+    assert both["run_id"].values[:-1].tolist() == old["run_id"].values.tolist()
+    assert len(set(both[column].values)) == both.sizes["run"] == len(configs) + 1
+    np.testing.assert_array_equal(both["train_loss"][:-1], old["train_loss"])
+    np.testing.assert_allclose(both["train_loss"][-1], old["train_loss"][-1], rtol=1e-4)
+    assert load_model(folder, old["run_id"].values[-1]) and load_config(
+        folder, old["run_id"].values[-1], algorithm.config
+    )

@@ -10,6 +10,7 @@ import xarray as xr
 
 from sweep_jax import InputError, grid, load_results, sweep
 from sweep_jax.engine import execute
+from sweep_jax.engine.groups import Group
 from sweep_jax.store import checkpoint
 from sweep_jax.store.folder import ResultFolder
 from tests.sweep_jax.toy import TOY, ToyConfig
@@ -42,9 +43,16 @@ def test_a_moved_folder_goes_on_from_its_checkpoint_at_another_chunk_size(monkey
     assert [place.segments for place in checkpoint.find(ResultFolder("first").in_flight).values()] == [1] * 4
     shutil.move("first", "second")
 
-    # A run that started again from round 0 would start from this wrong state.
-    poisoned = dataclasses.replace(TOY, init=lambda *arguments: TOY.init(*arguments) | {"steps": 1000})
-    xr.testing.assert_allclose(sweep(poisoned, CONFIGS, out="second", chunk_size=chunk_size), expected)
+    # A run that started again from round 0 would call the start, which is taken away.
+    programs = Group.programs
+    monkeypatch.setattr(
+        Group,
+        "programs",
+        lambda group, shape, device, pool=None: (
+            programs(group, shape, device, pool) if pool else programs(group, shape, device)._replace(start=None)
+        ),
+    )
+    xr.testing.assert_allclose(sweep(TOY, CONFIGS, out="second", chunk_size=chunk_size), expected)
     assert not ResultFolder("second").in_flight.exists()
 
 

@@ -10,6 +10,7 @@ import pytest
 import xarray as xr
 
 from sweep_jax import InputError, grid, load_config, load_model, load_results, sweep
+from sweep_jax.algorithm import built_in
 from sweep_jax.engine.dry_run import preview
 from sweep_jax.engine.groups import Group
 from tests.sweep_jax import toy
@@ -50,7 +51,7 @@ def test_sweeping_numbers_traces_once():
         traced.append(arguments[0].width)
         return toy.step(*arguments)
 
-    counted = dataclasses.replace(TOY, step=step)
+    counted = built_in(dataclasses.replace(TOY, step=step))
     sweep(counted, grid(ToyConfig(), learning_rate=[1, 0.1, np.float32(0.2)], rounds=[3, 7], seed=range(2)))
     sweep(counted, grid(ToyConfig(), noise=[0, 2], width=[3, 4]), chunk_size=2)
     assert traced == [3, 4]

@@ -1,7 +1,6 @@
 """EfficientFi (Yang et al., 2022): the edge sends codes of a learned codebook, and the server classifies them."""
 
 import math
-from typing import TYPE_CHECKING
 
 import flax.linen as nn
 import jax
@@ -11,9 +10,7 @@ from jax.lax import stop_gradient
 from crews_jax.models.baselines.concatenation import in_arrival_order
 from crews_jax.models.baselines.sizes import scaled
 from crews_jax.models.layers import Linear, deep_conv, flatten, halve_time, unit_length
-
-if TYPE_CHECKING:
-    from crews_jax.config import CrewsConfig
+from crews_jax.models.settings import ModelSettings
 
 BANDS = 6  # codes for each frame, as the published encoder has along the subcarriers
 
@@ -65,5 +62,5 @@ class EfficientFiServer(nn.Module):
         return Linear(self.classes)(nn.relu(Linear(128, gain=1.0)(flatten(x))))
 
 
-def modules(config: "CrewsConfig", classes: int) -> tuple[nn.Module, nn.Module]:
+def modules(config: ModelSettings, classes: int) -> tuple[nn.Module, nn.Module]:
     return EfficientFiEncoder(config.baseline_size), EfficientFiServer(classes, config.baseline_size)

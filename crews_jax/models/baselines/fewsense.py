@@ -1,6 +1,6 @@
 """FewSense (Yin et al., 2024): an AlexNet-like encoder and a head for each receiver, fused by summing probabilities."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -8,9 +8,7 @@ import jax.numpy as jnp
 
 from crews_jax.models.baselines.sizes import scaled
 from crews_jax.models.layers import Linear, deep_conv, flatten, halve_time, unit_length
-
-if TYPE_CHECKING:
-    from crews_jax.config import CrewsConfig
+from crews_jax.models.settings import ModelSettings
 
 SHARPNESS = 8.0  # multiplies the unit-length features, so that a head's softmax can be confident
 
@@ -65,5 +63,5 @@ def adapt(server: dict[str, Any], support: jax.Array, valid: jax.Array) -> dict[
     }
 
 
-def modules(config: "CrewsConfig", classes: int) -> tuple[nn.Module, nn.Module]:
+def modules(config: ModelSettings, classes: int) -> tuple[nn.Module, nn.Module]:
     return FewSenseEncoder(config.baseline_size), FewSenseServer(classes)

@@ -1,7 +1,5 @@
 """OneFi (Xiao et al., 2021): a transformer over the receivers' concatenated spectra, and a cosine classifier."""
 
-from typing import TYPE_CHECKING
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -9,9 +7,7 @@ import jax.numpy as jnp
 from crews_jax.models.baselines.concatenation import in_arrival_order
 from crews_jax.models.baselines.sizes import scaled
 from crews_jax.models.layers import Linear, TimeConv, unit_length
-
-if TYPE_CHECKING:
-    from crews_jax.config import CrewsConfig
+from crews_jax.models.settings import ModelSettings
 
 
 class OneFiEncoder(nn.Module):
@@ -61,5 +57,5 @@ class OneFiServer(nn.Module):
         return 2 * lengths * (unit_length(nn.LayerNorm()(tokens[:, -1])) @ unit_length(directions, axis=0))
 
 
-def modules(config: "CrewsConfig", classes: int) -> tuple[nn.Module, nn.Module]:
+def modules(config: ModelSettings, classes: int) -> tuple[nn.Module, nn.Module]:
     return OneFiEncoder(config.baseline_size), OneFiServer(classes, config.baseline_size)

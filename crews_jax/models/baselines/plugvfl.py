@@ -1,15 +1,12 @@
 """PlugVFL's party-wise dropout (Sun et al., 2024), on the CREWS backbone."""
 
-from typing import TYPE_CHECKING
-
 import jax
 import jax.numpy as jnp
 
-if TYPE_CHECKING:
-    from crews_jax.config import CrewsConfig
+from crews_jax.models.settings import ModelSettings
 
 
-def drop_receivers(config: "CrewsConfig", present: jax.Array, key: jax.Array) -> jax.Array:
+def drop_receivers(config: ModelSettings, present: jax.Array, key: jax.Array) -> jax.Array:
     """Leave each receiver that arrived out of this batch with probability `receiver_dropout`.
 
     A dropped receiver leaves the set, as an absent one does at test time. If none would be left, all stay.

@@ -1,0 +1,46 @@
+"""The law of a device's channel h, which is drawn anew in each of its coherence blocks."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+
+from fl_jax.phy import draws
+from sweep_jax.parts.slots import Slot, call
+
+_STREAM = 1  # the noise has stream 0
+
+
+class Rayleigh:
+    """h ~ CN(0, I_M). Its two optional methods draw many blocks faster than one call for each would."""
+
+    def __call__(self, key: jax.Array, antennas: int) -> jax.Array:
+        return self.channels(key, jnp.zeros(1, int), antennas)[0]
+
+    def channels(self, key: jax.Array, numbers: jax.Array, antennas: int) -> jax.Array:
+        return draws.complex_normal(key, antennas * numbers[:, None] + jnp.arange(antennas), _STREAM)
+
+    def gains(self, key: jax.Array, numbers: jax.Array, antennas: int) -> jax.Array:
+        return draws.channel_gain(key, numbers, antennas, _STREAM)
+
+
+FADINGS: Slot[Callable[..., jax.Array]] = Slot(
+    "fading", "(key, antennas) -> one block's channel h, complex (antennas,)", {"rayleigh": Rayleigh()}
+)
+
+
+def channels(config: object, key: jax.Array, device: jax.Array, numbers: jax.Array, antennas: int) -> jax.Array:
+    """h, (draw, antenna), of a device's draws with these numbers, (draw,). Equal numbers give equal channels."""
+    fading = FADINGS.of(config)
+    if hasattr(fading, "channels"):
+        return call(fading.channels, key, numbers, antennas, config=config, device=device)
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.fold_in(key, 2**31 + _STREAM), numbers)
+    return jax.vmap(lambda key: FADINGS.call(config, key, antennas, device=device))(keys).astype(jnp.complex64)
+
+
+def gains(config: object, key: jax.Array, device: jax.Array, numbers: jax.Array, antennas: int) -> jax.Array:
+    """G = ||h||^2, (draw,)."""
+    fading = FADINGS.of(config)
+    if hasattr(fading, "gains"):
+        return call(fading.gains, key, numbers, antennas, config=config, device=device)
+    return (jnp.abs(channels(config, key, device, numbers, antennas)) ** 2).sum(axis=1)

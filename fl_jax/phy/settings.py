@@ -1,0 +1,18 @@
+"""The settings that the physical layer reads. `FLConfig` declares and describes them."""
+
+from sweep_jax.settings import RunSettings
+
+MAX_ANTENNAS = 1024
+MAX_BLOCK_SLOTS = 1_000_000
+
+
+class PhySettings(RunSettings):
+    clients: int | None
+    dynamic_fraction: float
+    dynamic_pool: int | None
+    coherence_slots: tuple[int, ...]
+    coherence_offsets: tuple[int, ...]
+    antennas: int
+    pilot_overhead: float
+    snr_db: float
+    additive_pilot_share: float | None

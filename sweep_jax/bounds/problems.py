@@ -1,0 +1,80 @@
+"""The problems on which a bound is checked: their settings, their labels, and random ones."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sweep_jax.settings import RunConfig, config, setting
+from sweep_jax.types import Value
+
+T = TypeVar("T")
+
+LOCAL_ESTIMATES = "the constants are local estimates along the run, so each verdict is a diagnostic and not a proof"
+
+
+@config
+class BoundConfig(RunConfig):
+    """The settings that every check of a bound has."""
+
+    seed: int = setting(0, "Seed of the problem and of all its repeats.", at_least=0)
+    repeats: int = setting(
+        32,
+        "Independent trainings from one starting point. Their mean stands for each expectation.",
+        static=True,
+        at_least=2,
+        at_most=100_000,
+    )
+
+
+def borrowed(config_type: type, name: str, used_when: Callable[[Any], bool] | None = None, **changes: Value) -> Any:
+    """Declare a setting as another config does, so that a flag means the same in both commands."""
+    field = next(field for field in dataclasses.fields(config_type) if field.name == name)
+    rules = field.metadata["setting"] | {"default": field.default, "used_when": used_when}
+    return setting(**rules | changes)
+
+
+def log_uniform(generator: np.random.Generator, low: float, high: float, zero_share: float = 0.0) -> float:
+    """A draw for a random problem, or at times 0. It has three digits, so that a short flag gives it exactly."""
+    return float(f"{low * (high / low) ** generator.random():.3g}") * (generator.random() >= zero_share)
+
+
+def on_network(config: Any) -> bool:
+    return config.problem == "network"
+
+
+def on_quadratic(config: Any) -> bool:
+    return not on_network(config)
+
+
+def problem_setting(names: Collection[str]) -> str:
+    text = "A preset, which other flags override. The defaults shown are quadratic's."
+    return setting("quadratic", text, data=True, choices=names, names_only=True)
+
+
+def eval_every_setting(default: int) -> int:
+    return setting(default, "Rounds between reports, and between a network's estimates of constants.", at_least=1)
+
+
+def samples_setting(default: int) -> int:
+    text = "Networks: the most training samples. They define F, whose gradient is taken in every round."
+    return setting(default, text, data=True, at_least=1, used_when=on_network)
+
+
+def lanczos_setting() -> int:
+    text = "Networks: Hessian-vector products for each smoothness."
+    return setting(12, text, static=True, at_least=1, at_most=200, used_when=on_network)
+
+
+def network_note(note: str, dataset: str, samples: int) -> str:
+    return f"{note or Path(dataset).name}; {samples:,} training samples; {LOCAL_ESTIMATES}"
+
+
+def drawn_problems(problem: Callable[..., T], count: int, seed: int, fixed: dict[str, Value]) -> list[T]:
+    """`count` results of `problem(generator, draw, fixed)`, whose `fixed` has a seed and one evaluation added."""
+    generator = np.random.default_rng(seed)
+    draw, fixed = functools.partial(log_uniform, generator), {"layout": "wide", "eval_every": fixed["rounds"]} | fixed
+    return [problem(generator, draw, {"seed": int(generator.integers(2**31))} | fixed) for _ in range(count)]

@@ -1,0 +1,74 @@
+"""A planned run, and the row by which a result folder lists it."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from sweep_jax import identity
+from sweep_jax.settings import RunConfig, ignored_settings
+from sweep_jax.types import Json, PyTree
+
+ALGORITHM = "code"  # stands among the names of settings for a user's own algorithm
+
+Row = dict[str, Json]
+
+
+class Version(NamedTuple):
+    label: str  # such as Blend#1a2b3c4d, for tables and figures
+    digest: str  # of what it computes in this run
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Source:
+    """One data set, held once for all its runs."""
+
+    name: str  # its data settings, as JSON
+    data: PyTree
+    fingerprint: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    id: str
+    typed: RunConfig  # the config as the user gave it
+    config: RunConfig  # the config that trains: ignored settings are at their defaults
+    source: Source
+    versions: Mapping[str, Version] = dataclasses.field(default_factory=dict, hash=False)
+
+    def row(self) -> Row:
+        labels = {name: version.label for name, version in self.versions.items()}
+        row: Row = {
+            "run_id": self.id,
+            "settings": identity.stored_values(self.typed, labels),
+            "ignored": ignored_settings(self.typed),
+            "data": self.source.fingerprint,
+            "note": str(getattr(self.source.data, "note", "") or ""),
+        }
+        if self.versions:
+            row |= {"versions": dict(self.versions), "group": identity.group_id(self.config, labels, row["data"])}
+        return row
+
+
+def with_versions_apart(rows: Sequence[Row]) -> list[Row]:
+    """The rows with no two versions under one label, and with a setting `code` if the algorithm has several.
+
+    A label misses an edit that has no effect among default settings. Such an edit shows as two digests in one group.
+    """
+    first: dict[tuple[str, ...], str] = {}
+    shared = {
+        (name, label)
+        for row in rows
+        for name, (label, digest) in row.get("versions", {}).items()
+        if first.setdefault((name, label, row["group"]), digest) != digest
+    }
+    labels = [
+        {ALGORITHM: "unrecorded"}
+        | {
+            name: f"{label}.{digest[:4]}" if (name, label) in shared else label
+            for name, (label, digest) in row.get("versions", {}).items()
+        }
+        for row in rows
+    ]
+    if len({each[ALGORITHM] for each in labels}) == 1:
+        labels = [{name: label for name, label in each.items() if name != ALGORITHM} for each in labels]
+    return [row | {"settings": row["settings"] | each} for row, each in zip(rows, labels, strict=True)]
