@@ -64,7 +64,9 @@ class CrewsConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, Netw
 
     # Data
     dataset: str = setting("synthetic", "The built-in simulator (synthetic), or a training file (.npz).", data=True)
-    data_note: str = setting("", "A label for the data, such as semi-synthetic, which every report shows.", data=True)
+    data_note: str = setting(
+        "", "A label for the data, such as semi-synthetic, which every report shows.", data=True, free_text=True
+    )
     receivers: int | None = setting(
         None,
         "Use the first so many receivers (K). By default all; 6 when simulated.",
@@ -73,7 +75,9 @@ class CrewsConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, Netw
         at_most=256,
     )
     test_fraction: float = setting(0.2, "Share to test on, if the file marks no test set.", data=True, above=0, below=1)
-    test_users: tuple[str, ...] = setting((), "Test on these users, as in 7:8, whatever the file marks.", data=True)
+    test_users: tuple[str, ...] = setting(
+        (), "Test on these users, as in 7:8 or 1..3, whatever the file marks.", data=True
+    )
     validation_fraction: float = setting(
         0.0, "Share of the training samples held out for validation_accuracy.", data=True, at_least=0, below=1
     )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterator, Mapping
 
 import jax
 import numpy as np
@@ -13,15 +14,18 @@ from crews_jax.data.loading import load
 from crews_jax.data.views import Views
 from crews_jax.inference.evaluation import accuracies
 from crews_jax.learning.metrics import METRICS
-from crews_jax.methods import METHODS
+from crews_jax.methods import METHODS, networks_of
 from crews_jax.state import State, init
 from crews_jax.trials import TRIALS
 from sweep_jax import Algorithm, Mean
 from sweep_jax.algorithm import built_in
 from sweep_jax.engine.plan import evaluation_rounds
 from sweep_jax.parts.scope import Scope, joined
+from sweep_jax.parts.slots import mode_arguments
 from sweep_jax.precision import products_in
 from sweep_jax.types import Metrics, PyTree
+
+_ALMOST_ALL = 0.9
 
 
 def step(config: CrewsConfig, data: Views, state: State, key: jax.Array, t: jax.Array) -> tuple[State, Metrics]:
@@ -57,6 +61,16 @@ def add_wall_time(config: CrewsConfig, data: Views, curves: dict[str, np.ndarray
     return curves
 
 
+def caveats(config: CrewsConfig, data: Views, curves: Mapping[str, np.ndarray]) -> Iterator[str]:
+    if curves["empty_rate"][-1] > _ALMOST_ALL:
+        yield (
+            f"No receiver arrived for over {_ALMOST_ALL:.0%} of the test samples (empty_rate). test_accuracy covers "
+            "only the rest."
+        )
+    if mode := mode_arguments(networks_of(config, data).server, False):
+        yield f"The aggregator is always called as in evaluation, so its argument {next(iter(mode))} has no effect."
+
+
 CREWS = built_in(
     Algorithm(
         name=COMMAND,
@@ -69,6 +83,7 @@ CREWS = built_in(
         check=check,
         model=model,
         finish=add_wall_time,
+        caveats=caveats,
         ceilings={"train_loss": 1e4},
         cpu_options={
             # A round is hundreds of small kernels. The older emitters compile them in half the time, and run as fast.

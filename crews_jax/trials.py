@@ -20,7 +20,7 @@ from crews_jax.network import availability, subsets
 from crews_jax.state import init
 from sweep_jax import InputError
 from sweep_jax.parts.metrics import try_metrics
-from sweep_jax.parts.slots import Slot
+from sweep_jax.parts.slots import Slot, mode_arguments
 from sweep_jax.parts.trial import expect, optimizer_step, unknown, unknown_key, unknown_like, with_state
 from sweep_jax.schedules import SCHEDULES
 from sweep_jax.types import PyTree
@@ -42,7 +42,7 @@ def _params(variables: PyTree) -> PyTree:
 
 def _encoder_of(networks: Networks, data: Views) -> PyTree:
     x, key = unknown((2, *data.view_shape)), unknown_key()
-    first = _params(networks.encoder.init(unknown_key(), x))
+    first = _params(networks.encoder.init(unknown_key(), x, **networks.at_rest))
     params = unknown_like(first)
     z = networks.encode(params, x)
     if getattr(z, "shape", ())[:1] != (2,):
@@ -53,7 +53,8 @@ def _encoder_of(networks: Networks, data: Views) -> PyTree:
 def _server_of(networks: Networks, data: Views) -> PyTree:
     count, shape = data.receivers, jax.eval_shape(lambda: _encoder_of(networks, data))[1].shape
     z, present, order = unknown((count, *shape)), unknown((count, 2), bool), unknown((count,), "int32")
-    first, logits = _params(networks.server.init(unknown_key(), z, present, order)), jnp.zeros((2, data.classes))
+    variables = networks.server.init(unknown_key(), z, present, order, **mode_arguments(networks.server, False))
+    first, logits = _params(variables), jnp.zeros((2, data.classes))
     params = unknown_like(first)
     fused = _with_gradient(lambda params, z: expect(networks.fuse(params, z, present, order), logits), params, z)
     alone = _with_gradient(lambda params, z: networks.alone(params, z, present), params, z)

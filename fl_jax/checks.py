@@ -6,7 +6,7 @@ import numpy as np
 
 from fl_jax.classifier import parameter_count
 from fl_jax.config import FLConfig
-from fl_jax.data.dataset import Dataset
+from fl_jax.data.dataset import SMALLEST_IMAGE, Dataset
 from fl_jax.downlink.wireless import pilot_gain_of
 from fl_jax.learning import server
 from fl_jax.phy import scheduling
@@ -27,8 +27,13 @@ def complete(config: FLConfig, data: Dataset) -> FLConfig:
     """Fill in the settings that were left at None."""
     if not isinstance(data, Dataset):
         raise InputError(f"data must come from fl_jax.make_dataset(x, label), not be a {type(data).__name__}.")
+    if data.unread_partition and config.partition is None:
+        raise InputError(
+            f"{config.dataset}: the array {data.unread_partition} looks like a partition, which a random one would "
+            "replace. Save each sample's device as an array named client, or ask for a random one with --partition=iid."
+        )
     partition = config.partition or ("iid" if data.client is None else "given")
-    is_image = len(data.sample_shape) in (2, 3) and min(data.sample_shape[:2]) >= 16
+    is_image = len(data.sample_shape) in (2, 3) and min(data.sample_shape[:2]) >= SMALLEST_IMAGE
     defaults: dict[str, Value] = {
         "model": "cnn" if is_image else "mlp",
         "partition": partition,
@@ -54,6 +59,11 @@ def _check_devices(config: FLConfig, data: Dataset) -> None:
         raise InputError(
             f"--dynamic_pool={population.pool} cannot fill the {population.places} places that "
             f"--clients={config.clients} and --dynamic_fraction={config.dynamic_fraction} leave for dynamic devices."
+        )
+    if population.pool and not population.places:
+        raise InputError(
+            f"--dynamic_pool={population.pool}: --clients={config.clients} and --dynamic_fraction="
+            f"{config.dynamic_fraction} leave no place for a dynamic device, so its data would never be trained on."
         )
     flags = f"--clients={config.clients}" + (f" with --dynamic_pool={population.pool}" if config.dynamic_pool else "")
     if population.devices > samples:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +20,7 @@ from fl_jax.local import Problem, Trained
 from fl_jax.models import MODELS
 from sweep_jax import InputError
 from sweep_jax.layout import form_of, is_wide
-from sweep_jax.parts.slots import is_module
+from sweep_jax.parts.slots import is_module, mode_arguments
 from sweep_jax.types import PyTree
 
 
@@ -33,7 +32,7 @@ class Classifier:
     precision: str
 
     def _mode(self, train: bool) -> dict[str, bool]:
-        return {"train": train} if "train" in inspect.signature(self.module.__call__).parameters else {}
+        return mode_arguments(self.module, train)
 
     def _init(self, key: jax.Array) -> tuple[jax.Array, PyTree]:
         return self.module.init_with_output(key, jnp.zeros((2, *self.sample_shape), jnp.float32), **self._mode(False))

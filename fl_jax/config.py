@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 
+from fl_jax.data.dataset import SAMPLE_KINDS
 from fl_jax.data.sources import DataSettings
 from fl_jax.downlink.settings import DownlinkSettings
 from fl_jax.downlink.wireless import CHANNELS
@@ -44,6 +45,17 @@ class FLConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, Downlin
     dataset: str = setting("digits", "digits, mnist, fashion_mnist, cifar10, or an .npz file.", data=True)
     data_dir: str | None = setting(
         None, "The folder of the data set's files; without it they are downloaded.", data=True
+    )
+    data_note: str = setting(
+        "", "A label for the data, such as synthetic, which every report shows.", data=True, free_text=True, added=True
+    )
+    sample_kind: str = setting(
+        "auto",
+        "What samples with two axes are: grey images, or series of (time, channel) with a scale for each channel.",
+        data=True,
+        choices=SAMPLE_KINDS,
+        names_only=True,
+        added=True,
     )
     test_fraction: float = setting(0.2, "The test share of data that has no test set.", data=True, above=0, below=1)
     validation_fraction: float = setting(

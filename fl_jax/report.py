@@ -4,7 +4,7 @@ from pathlib import Path
 
 import xarray as xr
 
-from sweep_jax.reports.page import Section, write_page
+from sweep_jax.reports.page import Section, write_results_page
 from sweep_jax.reports.standard import curves_figure, standard_sections
 
 
@@ -13,4 +13,4 @@ def write_report(results: xr.Dataset, folder: Path) -> None:
     if (results["status"] == "ok").any():
         figure = curves_figure(results, "test_accuracy", "slots", ranked_by="test_accuracy")
         sections.insert(2, Section("test_accuracy_by_slots", "test_accuracy against downlink slots", figure=figure))
-    write_page(folder, results.attrs["command"], sections, results.attrs["note"])
+    write_results_page(folder, results, sections)

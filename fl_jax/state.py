@@ -45,13 +45,14 @@ class DeviceRecord(NamedTuple):
     start: jax.Array  # (d,) theta_{k,1}
     loss: jax.Array  # the mean minibatch loss of its steps
     drift: jax.Array  # the mean of ||theta_{k,i} - theta||^2 over i = 1..tau
+    missed: jax.Array  # the share of the entries that it did not receive
 
     @classmethod
     def of(
         cls, theta: jax.Array, heard: Reception, start: jax.Array, loss: jax.Array, drift: jax.Array
     ) -> "DeviceRecord":
         noise, fill_error = jnp.where(heard.received, start - theta, 0), jnp.where(heard.received, 0, start - theta)
-        return cls(heard.received, noise, fill_error, start, loss, drift)
+        return cls(heard.received, noise, fill_error, start, loss, drift, jnp.mean(~heard.received))
 
 
 class RoundRecord(NamedTuple):

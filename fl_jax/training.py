@@ -1,5 +1,6 @@
 """Federated classification over the wireless downlink, as the sweep engine runs it."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _SLOT_BASE = 2**24
+_ALMOST_ALL = 0.9
 
 
 class Run(NamedTuple):
@@ -72,6 +74,7 @@ def step(config: FLConfig, data: Dataset, run: Run, key: jax.Array, t: jax.Array
         "train_loss": jnp.sum(record.weights * record.each.loss),
         "round_cost": record.slots / len(run.interleaver),
         "realised_overhead": record.overhead,
+        "erased_share": jnp.mean(record.each.missed) if wireless.devices_that_miss(config) else 0.0,
     }
     return run, joined(standard, record.metrics)
 
@@ -88,6 +91,16 @@ def finish(config: FLConfig, data: Dataset, curves: dict[str, np.ndarray]) -> di
     """`cost` is the airtime so far over s T, what the symbols alone would take in the whole run."""
     slots = curves.pop("slots_high") * _SLOT_BASE + curves["slots"]
     return curves | {"slots": slots, "cost": slots / (symbol_count(parameter_count(config, data)) * config.rounds)}
+
+
+def caveats(config: FLConfig, data: Dataset, curves: Mapping[str, np.ndarray]) -> Iterator[str]:
+    if curves["erased_share"][-1] > _ALMOST_ALL:
+        yield (
+            f"Over {_ALMOST_ALL:.0%} of the broadcast was erased (erased_share), so the server was hardly heard. "
+            "The accuracy is that of devices that train on their own, and says little about the downlink."
+        )
+    if data.client is not None and config.partition != "given" and isinstance(config.partition, str):
+        yield f"The data's array client is not used with --partition={config.partition}."
 
 
 def _write_report(results: "xr.Dataset", folder: Path) -> None:
@@ -108,6 +121,7 @@ FL = built_in(
         check=checks.check,
         model=lambda run: {"theta": run.state.theta},
         finish=finish,
+        caveats=caveats,
         report=_write_report,
         cpu_options={
             "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",

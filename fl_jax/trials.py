@@ -128,7 +128,7 @@ def _channel(config: FLConfig, data: Dataset) -> PyTree:
 def _metrics(config: FLConfig, data: Dataset) -> PyTree:
     count, theta = int(config.clients or 0), _vector(config, data)
     rows, scalars = _vector(config, data, count), unknown((count,))
-    each = DeviceRecord(rows > 0, rows, rows, rows, scalars, scalars)
+    each = DeviceRecord(rows > 0, rows, rows, rows, scalars, scalars, scalars)
     record = RoundRecord(scalars.astype(int), scalars, unknown(dtype=int), unknown(), each)
     state = initial_state(config, theta, scheduling.population(config).devices, wireless.devices_that_miss(config))
     return try_metrics(METRICS, config, state, record, data.classes, **_for_init(config, data))

@@ -2,7 +2,7 @@
 
 from sweep_jax.algorithm import Algorithm, Mean
 from sweep_jax.engine.runner import sweep
-from sweep_jax.errors import InputError
+from sweep_jax.errors import InputError, ResultWarning
 from sweep_jax.grids import grid
 from sweep_jax.parts.scope import Output
 from sweep_jax.settings import RunConfig, config, part, setting
@@ -13,6 +13,7 @@ __all__ = [
     "InputError",
     "Mean",
     "Output",
+    "ResultWarning",
     "RunConfig",
     "config",
     "grid",

@@ -1,7 +1,7 @@
 """What an algorithm gives the engine."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,12 +29,15 @@ class Algorithm:
             The metrics are scalars, and are averaged over the rounds between two evaluations.
         evaluate: `(config, data, state, key) -> metrics`, scalars. The key depends on the seed alone.
         load: `(config) -> data`, a pytree of arrays shared by all runs with equal `data=True` settings. If the data has
-            a `note` (such as "synthetic"), every report shows it.
+            a `note` (such as "synthetic"), every report shows it, and so with its `warnings`, a tuple of sentences.
         complete: `(config, data) -> config`, with the settings that were left to the data filled in.
         check: `(config, data)`; raises `InputError` for an impossible setting. Called before anything is compiled.
         model: `(state) -> nested dict of arrays` to save for each finished run.
         finish: `(config, data, curves) -> results`, in float64 on the host. An array over the evaluations is a curve;
             a number or string is one more column of `runs.csv`.
+        caveats: `(config, data, results) -> sentences` that every report shows for a finished run, given what `finish`
+            returned.
+        better: For each metric of yours, "higher" or "lower". A part declares its metrics by the same attribute.
         report: `(results, folder)`; writes `report.html` in place of the standard one.
         ceilings: Step metrics that mark a run as diverged once they pass a value, though still finite.
         cpu_options: XLA options for compiling on a CPU, which must change speed only. They are dropped where the
@@ -54,6 +57,8 @@ class Algorithm:
     check: Callable[[Any, PyTree], None] | None = None
     model: Callable[[PyTree], Mapping[str, PyTree]] | None = None
     finish: Callable[[Any, PyTree, dict[str, np.ndarray]], Mapping[str, Any]] | None = None
+    caveats: Callable[[Any, PyTree, Mapping[str, Any]], Iterable[str]] | None = None
+    better: Mapping[str, str] = dataclasses.field(default_factory=dict, hash=False)
     report: Callable[["xr.Dataset", Path], None] | None = None
     ceilings: Mapping[str, float] = dataclasses.field(default_factory=dict, hash=False)
     cpu_options: Mapping[str, Any] = dataclasses.field(default_factory=dict, hash=False)

@@ -1,5 +1,24 @@
-"""The one error that is the user's to fix."""
+"""The one error that is the user's to fix, and the one warning that is theirs to weigh."""
+
+import warnings
+from collections.abc import Iterable, Sequence
 
 
 class InputError(ValueError):
     """A setting, file or folder that cannot be used. The message names it and gives the cause."""
+
+
+class ResultWarning(UserWarning):
+    """Something that was supplied is not used, or a result may not mean what it seems to."""
+
+
+def warn(*texts: str) -> None:
+    """Say these through Python's `warnings`. A command prints each once, as one line."""
+    for text in dict.fromkeys(texts):
+        warnings.warn(text, ResultWarning, stacklevel=2)
+
+
+def some_of(items: Iterable[object], most: int = 8) -> str:
+    """A list for a message, such as "a, b and 30 more"."""
+    names: Sequence[str] = [str(item) for item in items]
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -43,6 +43,7 @@ class Setting:
     used_when: Callable[[Any], bool] | None = None
     added: bool = False
     names_only: bool = False
+    free_text: bool = False
 
     @property
     def is_leaf(self) -> bool:
@@ -144,6 +145,7 @@ def setting(
     used_when: Callable[[Any], bool] | None = None,
     added: bool = False,
     names_only: bool = False,
+    free_text: bool = False,
 ) -> Any:
     """Declare a field of a config, which is also a flag.
 
@@ -159,9 +161,10 @@ def setting(
         added: Results were stored before this setting existed. While it has its default it stays out of a run's id, so
             their folders go on.
         names_only: No object may stand in for one of the `choices`.
+        free_text: A comma in its flag is a part of the text, and makes no axis.
     """
     rules = {"help": help, "static": static, "data": data, "choices": choices, "used_when": used_when, "added": added}
-    rules["names_only"] = names_only
+    rules |= {"names_only": names_only, "free_text": free_text}
     limits = {"at_least": at_least, "above": above, "at_most": at_most, "below": below}
     return dataclasses.field(default=default, metadata={"setting": rules | limits})
 

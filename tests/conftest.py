@@ -18,6 +18,12 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
+def cases():
+    """The folder of small made-up inputs with one fault each."""
+    return Path(__file__).parent / "cases"
+
+
+@pytest.fixture(scope="session")
 def reference():
     """Values of both papers' formulas, computed without this code."""
     return json.loads((Path(__file__).parent / "reference_values.json").read_text())

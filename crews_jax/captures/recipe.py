@@ -38,6 +38,11 @@ class Recipe:
         at_most=100_000,
     )
     chip: str | None = setting(None, "The chip of Nexmon captures whose own chip id is unknown.", choices=CHIPS)
+    transmitter: str | None = setting(
+        None,
+        "The MAC address whose packets are used, or its end, such as 4f:01. By default, each capture's commonest.",
+        added=True,
+    )
     allow_cut_off: bool = setting(False, "Use the whole packets of a capture that ends inside one.")
 
     @property

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 Kind = Literal["raw", "dfs", "bvp"]
+SPLIT_FACTS = ("user", "room", "location", "orientation", "repetition")
 
 
 class Fault(NamedTuple):

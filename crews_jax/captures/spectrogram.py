@@ -1,14 +1,16 @@
 """One capture to one spectrogram: choosing its packets, checking its clock and calling a recipe."""
 
+import re
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from crews_jax.captures.doppler import doppler_spectra
-from crews_jax.captures.readers.capture import Capture, CaptureError
+from crews_jax.captures.readers.capture import Capture, CaptureError, restarts
 from crews_jax.captures.recipe import WIDAR_MAX_HZ, Recipe
 from crews_jax.captures.widar_recipe import PACKET_HZ, widar_spectra
+from sweep_jax.errors import some_of
 
 MIN_PACKETS = 8
 MIN_PACKET_HZ = 25  # on average; fewer leave a window nearly empty
@@ -21,11 +23,14 @@ class Spectrogram(NamedTuple):
     power: np.ndarray  # (frame, bin)
     seconds: float  # how long the capture lasts
     remarks: tuple[str, ...] = ()
+    silence: float = 0.0  # the part of `seconds` in gaps longer than a window
+    transmitter: str = ""  # whose packets were used
 
 
 def spectrogram(capture: Capture, recipe: Recipe) -> Spectrogram:
     """The capture's Doppler spectra by the ratio recipe, or a `CaptureError` if it cannot give any."""
-    csi, time, remarks = _comparable_packets(capture, recipe)
+    kept, time, transmitter, remarks = _comparable_packets(capture, recipe)
+    csi = _channels(capture, kept)
     usual_gap = _usual_gap(time)
     gaps = np.diff(time)
     bridged = np.minimum(gaps, _MAX_GAPS_BRIDGED * usual_gap)
@@ -50,7 +55,7 @@ def spectrogram(capture: Capture, recipe: Recipe) -> Spectrogram:
         remarks.append(f"no packets for {gaps.max():.2f} s")
     if 2 * frame_times[0] > recipe.window_seconds:
         remarks.append(f"frames are {2 * frame_times[0]:.2f} s apart and miss what lies between; raise --frames")
-    return Spectrogram(power, time[-1], tuple(remarks))
+    return Spectrogram(power, time[-1], tuple(remarks), gaps[gaps > recipe.window_seconds].sum(), transmitter)
 
 
 def widar_spectrogram(capture: Capture, recipe: Recipe, length: int | None = None) -> Spectrogram:
@@ -78,21 +83,55 @@ def rebin(power: np.ndarray, recipe: Recipe) -> np.ndarray:
     return power @ np.maximum(1 - distance / spacing, 0)
 
 
-def _comparable_packets(capture: Capture, recipe: Recipe) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """CSI (packet, data subcarrier, antenna) and rising times from 0, of the commonest link and set of antennas."""
-    stream = np.argmax(capture.measured.any(axis=(0, 1)))
-    measured = capture.measured[:, :, stream]
+def _first_stream(capture: Capture) -> int:
+    return int(np.argmax(capture.measured.any(axis=(0, 1))))
+
+
+def _comparable_packets(capture: Capture, recipe: Recipe) -> tuple[np.ndarray, np.ndarray, str, list[str]]:
+    """The packets of the commonest link and set of antennas, their rising times from 0, their address, and remarks."""
+    measured = capture.measured[:, :, _first_stream(capture)]
     kind = capture.link * 2 ** measured.shape[1] + measured @ 2 ** np.arange(measured.shape[1])
-    kinds, counts = np.unique(kind[measured.any(axis=1)], return_counts=True)
+    kinds, counts = np.unique(
+        kind[_of_transmitter(capture, recipe, np.asarray(measured.any(axis=1)))], return_counts=True
+    )
     kept = np.flatnonzero(kind == kinds[counts.argmax()])
+    remarks, transmitter, own = list(capture.remarks), "", len(kind)
+    if capture.transmitter is not None:
+        transmitter = str(capture.transmitter[kept[0]])
+        own = int(np.count_nonzero(capture.transmitter == transmitter))
+    if own < len(kind) and not recipe.transmitter:
+        remarks.append(
+            f"the packets of {transmitter} were kept and {len(kind) - own:,} packets of other transmitters left out; "
+            "--transmitter chooses"
+        )
+    if len(kept) < 0.9 * own:
+        remarks.append(f"{own - len(kept):,} packets of other modes or antennas were left out")
+    if not recipe.packet_hz and len(back := restarts(capture.time[kept])):
+        kept = max(np.split(kept, back), key=len)
+        remarks.append(f"only packets {kept[0] + 1:,} to {kept[-1] + 1:,}, its longest stretch on one clock, are used")
     time = kept / recipe.packet_hz if recipe.packet_hz else capture.time[kept]
     order = np.argsort(time, kind="stable")
-    kept, time = kept[order], time[order] - time.min()
-    remarks = list(capture.remarks)
-    if len(kept) < 0.9 * len(kind):
-        remarks.append(f"{len(kind) - len(kept):,} packets of other transmitters, modes or antennas were left out")
+    return kept[order], time[order] - time.min(), transmitter, remarks
 
-    antennas = np.flatnonzero(measured[kept[0]])
+
+def _of_transmitter(capture: Capture, recipe: Recipe, usable: np.ndarray) -> np.ndarray:
+    if not recipe.transmitter:
+        return usable
+    if capture.transmitter is None:
+        raise CaptureError("its format holds no addresses for --transmitter to choose from")
+    end = re.sub(r"[-:.\s]", "", recipe.transmitter.lower())
+    addresses = np.unique(capture.transmitter[usable]).tolist()
+    if len(chosen := [address for address in addresses if address.replace(":", "").endswith(end)]) != 1:
+        raise CaptureError(
+            f"--transmitter={recipe.transmitter} fits {len(chosen)} of its addresses: {some_of(addresses)}"
+        )
+    return usable & (capture.transmitter == chosen[0])
+
+
+def _channels(capture: Capture, kept: np.ndarray) -> np.ndarray:
+    """CSI (packet, data subcarrier, antenna) of these packets."""
+    stream = _first_stream(capture)
+    antennas = np.flatnonzero(capture.measured[kept[0], :, stream])
     subcarriers = np.flatnonzero(capture.carries_data)
     subcarriers = subcarriers[:: -(-len(subcarriers) * max(len(antennas) - 1, 1) // _MAX_CHANNELS)]
     csi = capture.csi[..., stream].take(subcarriers, axis=1)
@@ -107,7 +146,7 @@ def _comparable_packets(capture: Capture, recipe: Recipe) -> tuple[np.ndarray, n
         csi = scaled / np.where(level > 0, level, 1)
     if not csi.any():
         raise CaptureError("all its data subcarriers are zeros")
-    return csi, time, remarks
+    return csi
 
 
 def _usual_gap(time: np.ndarray) -> float:

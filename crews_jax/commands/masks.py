@@ -20,9 +20,11 @@ from sweep_jax.commands import terminal
 from sweep_jax.commands.flags import parse_axis
 from sweep_jax.commands.program import run_program
 from sweep_jax.engine import devices
+from sweep_jax.errors import warn
 from sweep_jax.settings import settings_of
-from sweep_jax.store import files
+from sweep_jax.store import damage, files
 from sweep_jax.store.folder import ResultFolder, environment, new_folder
+from sweep_jax.store.results import all_warnings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,33 +49,40 @@ def define_flags() -> None:
     flags.DEFINE_string("out", None, "A new folder; by default one under results/.")
 
 
-def finished_ids() -> list[str]:
-    """The runs to score."""
+def finished_ids() -> tuple[list[str], list[str]]:
+    """The runs to score, and warnings of those that cannot be."""
     if not FLAGS.run:
         raise InputError("--run is needed: the result folder of a crews-sweep.")
     known = trained.run_ids(FLAGS.run)
     if unknown := [run_id for run_id in FLAGS.run_id if run_id not in known]:
         raise InputError(f"--run_id={unknown[0]}: {FLAGS.run} has no such run. Its runs.csv lists them.")
     wanted = list(dict.fromkeys(FLAGS.run_id or known))
-    usable = [run_id for run_id, record in ResultFolder(FLAGS.run).records(wanted).items() if record["status"] == "ok"]
+    folder = ResultFolder(FLAGS.run)
+    finished = list(filter(folder.is_finished, wanted))
+    damaged = {run_id: error for run_id in finished if (error := damage.of_run(folder, run_id))}
+    usable = [run_id for run_id in finished if run_id not in damaged and folder.record(run_id)["status"] == "ok"]
     if not usable:
-        raise InputError(f"--run={FLAGS.run} has no model to score: its runs diverged or have not finished.")
+        no_model = InputError(f"--run={FLAGS.run} has no model to score: its runs diverged or have not finished.")
+        raise next(iter(damaged.values()), no_model)
+    warnings = [str(error) for error in damaged.values()]
     if left_out := len(wanted) - len(usable):
-        print(f"note: left out {left_out} of {len(wanted)} runs, which diverged or have not finished.", file=sys.stderr)
-    return usable
+        warnings.append(f"This left out {left_out} of {len(wanted)} runs, which diverged or have not finished.")
+    return usable, warnings
 
 
-def labels_of(ids: Sequence[str]) -> tuple["pd.DataFrame", list[str]]:
-    """A row for each run, with the columns that tell it from the others, and which of those are swept settings."""
+def labels_of(ids: Sequence[str]) -> tuple["pd.DataFrame", list[str], list[str]]:
+    """A row for each run with the columns that tell it from the others, the swept settings, and the runs' warnings."""
     from sweep_jax.reports import summary
 
     results = load_results(FLAGS.run)
-    table, axes = summary.distinct_runs(results.isel(run=results["run_id"].isin(ids).values))
+    results = results.isel(run=results["run_id"].isin(ids).values).assign_attrs(warnings="")
+    table, axes = summary.distinct_runs(results)
     renamed = {"receivers": "receiver_count", "presence": "training_presence"}  # our own columns have these names
-    return table[[*axes, "seed", "run_id", "note"]].rename(columns=renamed), [renamed.get(name, name) for name in axes]
+    labels = table[[*axes, "seed", "run_id", "note"]].rename(columns=renamed)
+    return labels, [renamed.get(name, name) for name in axes], all_warnings(results)
 
 
-def write_results(out: Path, findings: Mapping[str, Future[mask_study.Findings]]) -> None:
+def write_results(out: Path, findings: Mapping[str, Future[mask_study.Findings]], warnings: Sequence[str]) -> None:
     """Wait for each run's findings, and write the tables and the report."""
     with terminal.progress_bar() as progress:
         progress("scoring", 0, len(findings))
@@ -84,7 +93,7 @@ def write_results(out: Path, findings: Mapping[str, Future[mask_study.Findings]]
         from sweep_jax.reports.page import write_page
         from sweep_jax.reports.summary import UNUSED
 
-        labels, axes = labels_of(list(findings))
+        labels, axes, of_runs = labels_of(list(findings))
         found = []
         for run_id in labels["run_id"]:
             found.append(findings[run_id].result())
@@ -96,7 +105,9 @@ def write_results(out: Path, findings: Mapping[str, Future[mask_study.Findings]]
         tables.append(pd.concat([pd.DataFrame(columns).assign(**run) for run, columns in labelled], ignore_index=True))
         if len(table := tables[-1]):
             files.write_csv(out / f"{name}.csv", table.assign(**table[axes].mask(table[axes] == UNUSED)))
-    files.write_json(out / "manifest.json", {"command": "crews-masks", "flags": sys.argv[1:], **environment()}, 1)
+    warn(*(warnings := [*warnings, *of_runs]))
+    manifest = {"command": "crews-masks", "flags": sys.argv[1:], "warnings": warnings, **environment()}
+    files.write_json(out / "manifest.json", manifest, 1)
 
     masks, shapley, expected = tables
     report, note = sections(masks, shapley, expected, axes), "; ".join(filter(None, labels["note"].unique()))
@@ -104,13 +115,13 @@ def write_results(out: Path, findings: Mapping[str, Future[mask_study.Findings]]
         terminal.print_table(section.table, section.heading)
     if note:
         print(f"Data: {note}")
-    print(f"Report: {write_page(out, 'crews-masks', report, note)}")
+    print(f"Report: {write_page(out, 'crews-masks', report, note, warnings)}")
 
 
 def score_runs() -> None:
     field = settings_of(CrewsConfig)["presence"]
     presences = list(dict.fromkeys(field.cast(value) for value in parse_axis(field, FLAGS.presence)))
-    ids = finished_ids()
+    ids, warnings = finished_ids()
     moved = {name: FLAGS[name].value for name in ("dataset", "trace", *OWN_PARTS) if FLAGS[name].value}
     runs = trained.load_runs(FLAGS.run, ids, **moved)
     selections = {
@@ -122,7 +133,7 @@ def score_runs() -> None:
     pool = ThreadPoolExecutor(len(devices.workers()))
     try:
         findings = [pool.submit(mask_study.study, run, selections[run.data.receivers]) for run in runs]
-        write_results(out, dict(zip(ids, findings, strict=True)))
+        write_results(out, dict(zip(ids, findings, strict=True)), warnings)
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -9,6 +9,8 @@ file that was skipped or deserves a look. An interrupted job goes on where it st
 
 import contextlib
 import functools
+import io
+import itertools
 import re
 import sys
 from collections import Counter
@@ -20,29 +22,30 @@ import jax
 import numpy as np
 from absl import flags
 
+from crews_jax.captures.prepare import findings
 from crews_jax.captures.prepare.job import Samples, make_samples, remove_parts
 from crews_jax.captures.prepare.manifest import read_manifest
-from crews_jax.captures.prepare.selection import SPLIT_FACTS, matches, select
+from crews_jax.captures.prepare.selection import matches, select
 from crews_jax.captures.prepare.training_file import training_arrays
 from crews_jax.captures.recipe import WIDAR_MAX_HZ, Recipe
-from crews_jax.captures.recording import Catalogue, Fault
+from crews_jax.captures.recording import SPLIT_FACTS, Catalogue, Fault
 from crews_jax.captures.widar.tree import KINDS, read_widar_tree
 from sweep_jax import InputError
 from sweep_jax.commands.flags import define_settings
 from sweep_jax.commands.program import run_program
 from sweep_jax.commands.terminal import progress_bar
+from sweep_jax.errors import warn
 from sweep_jax.settings import validated
-from sweep_jax.store.files import atomic_write, write_csv
+from sweep_jax.store.files import atomic_write, write_bytes, write_csv
 
 FLAGS = flags.FLAGS
 MAX_FAULTS_SHOWN = 20
-MAX_REMARKS_SHOWN = 8
 
 
 def main() -> None:
     flags.DEFINE_string("widar_dir", None, "A folder of Widar 3.0 files: raw captures, DFS or BVP.")
     flags.DEFINE_string(
-        "manifest", None, "A CSV file with the columns recording, receiver, path, label and maybe user."
+        "manifest", None, "A CSV file with the columns recording, receiver, path, label and maybe user or room."
     )
     flags.DEFINE_string("out", None, "The .npz file to write. It must not exist.")
     flags.DEFINE_enum(
@@ -69,21 +72,28 @@ def _prepare(settings: dict[str, list]) -> None:
     out = _new_file()
     catalogue = _catalogue()
     _check_recipe(recipe, catalogue, list(settings))
+    warn(*catalogue.warnings)
     test = _test_mask(catalogue)
-    for warning in catalogue.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
 
     with _parts_folder(out) as parts:
         with progress_bar() as update:
             samples = make_samples(catalogue, recipe, parts, FLAGS.workers, functools.partial(update, "Preparing"))
         _print_faults(samples.faults)
+        remarks, loss = findings.remarks(samples.faults), findings.loss(catalogue, samples)
+        warn(*remarks)
         if not samples.present.any():
             remove_parts(parts)
-            raise InputError(f"None of the {len(catalogue.recordings):,} recordings could be read; nothing is written.")
+            raise InputError(f"No recording could be read, so nothing is written: {loss.text}")
         arrays = training_arrays(catalogue, samples, recipe, test)
-        _write(out, arrays, samples.faults, recipe)
+        if warnings := [*catalogue.warnings, *remarks, *filter(None, [loss.text])]:
+            arrays["warnings"] = np.array(warnings)
+        beside = _write(out, arrays, samples.faults, recipe)
         remove_parts(parts)
     _print_summary(out, catalogue, samples, arrays)
+    print(f"Look at {' and '.join(map(str, beside))} before training.", flush=True)
+    if loss.is_most:
+        raise InputError(f"{out} holds too little of your data: {loss.text}")
+    warn(*filter(None, [loss.text]))
 
 
 def _new_file() -> Path:
@@ -123,10 +133,12 @@ def _items(flag: str) -> list[str]:
 
 def _check_recipe(recipe: Recipe, catalogue: Catalogue, given: list[str]) -> None:
     """Refuse a flag that these files would silently ignore."""
+    if catalogue.kind != "raw" and (idle := [name for name in ("chip", "allow_cut_off") if name in given]):
+        warn(f"--{idle[0]} has no effect with Widar's {catalogue.kind.upper()} files.")
     if catalogue.kind == "raw" and recipe.recipe == "ratio":
         return
     source = "--recipe=widar" if catalogue.kind == "raw" else f"Widar's {catalogue.kind.upper()} files"
-    unused = ["window_seconds", "packet_hz"] + (
+    unused = ["window_seconds", "packet_hz", "transmitter"] + (
         ["recipe"] if catalogue.kind != "raw" and recipe.recipe == "ratio" else []
     )
     if ignored := [name for name in unused if name in given]:
@@ -168,17 +180,21 @@ def _parts_folder(out: Path) -> Iterator[Path]:
             folder.rmdir()
 
 
-def _write(out: Path, arrays: dict[str, np.ndarray], faults: list[Fault], recipe: Recipe) -> None:
-    """The training file comes last, so that it only exists once the job is complete."""
+def _write(out: Path, arrays: dict[str, np.ndarray], faults: list[Fault], recipe: Recipe) -> list[Path]:
+    """Returns the picture and the list of faults. The training file comes last, so it exists only once all do."""
     import pandas as pd
 
     from crews_jax.captures.prepare.preview import preview
 
-    write_csv(out.with_suffix(".faults.csv"), pd.DataFrame(faults, columns=Fault._fields))
-    with atomic_write(out.with_suffix(".spectra.png")) as partial:
-        preview(arrays, recipe.seconds).savefig(partial)
+    tags = ("" if count == 1 else f"-{count}" for count in itertools.count(1))  # an earlier job's files stay
+    pairs = ((out.with_suffix(f".spectra{tag}.png"), out.with_suffix(f".faults{tag}.csv")) for tag in tags)
+    picture, table = next(pair for pair in pairs if not any(path.exists() for path in pair))
+    write_csv(table, pd.DataFrame(faults, columns=Fault._fields))
+    preview(arrays, recipe.seconds).savefig(png := io.BytesIO(), format="png")
+    write_bytes(picture, png.getvalue())
     with atomic_write(out) as partial:
         np.savez(partial, **arrays)  # type: ignore[arg-type]
+    return [picture, table]
 
 
 def _print_faults(faults: list[Fault]) -> None:
@@ -188,14 +204,6 @@ def _print_faults(faults: list[Fault]) -> None:
         print(f"skipped {fault.path or fault.recording}{receiver}: {fault.cause}", file=sys.stderr)
     if len(skipped) > MAX_FAULTS_SHOWN:
         print(f"... and {len(skipped) - MAX_FAULTS_SHOWN:,} more were skipped.", file=sys.stderr)
-
-    alike: dict[str, list[Fault]] = {}
-    for fault in faults:
-        if not fault.skipped:
-            alike.setdefault(re.sub(r"[\d.,]", "", fault.cause), []).append(fault)
-    for first, *others in list(alike.values())[:MAX_REMARKS_SHOWN]:
-        more = f" (and {len(others):,} more like it)" if others else ""
-        print(f"warning: {first.path}: {first.cause}{more}", file=sys.stderr)
 
 
 def _print_summary(out: Path, catalogue: Catalogue, samples: Samples, arrays: dict[str, np.ndarray]) -> None:
@@ -211,17 +219,18 @@ def _print_summary(out: Path, catalogue: Catalogue, samples: Samples, arrays: di
     counts = Counter(label.tolist())
     print("Classes: " + ", ".join(f"{name} {counts[code]:,}" for code, name in enumerate(names))[:2000] + ".")
     if len(names) < 2:
-        print("warning: there is one class, and training needs at least two.", file=sys.stderr)
+        warn("There is one class, and training needs at least two.")
     if "test" in arrays:
         print(
             f"Split: {np.count_nonzero(~arrays['test']):,} to train on, {np.count_nonzero(arrays['test']):,} to test."
         )
         if unseen := names[np.setdiff1d(label, label[~arrays["test"]])].tolist():
-            print(f"warning: no recording to train on has the class {', '.join(unseen)}.", file=sys.stderr)
+            warn(f"No recording to train on has the class {', '.join(unseen)}.")
+        if untested := names[np.setdiff1d(label, label[arrays["test"]])].tolist():
+            warn(f"No recording to test on has the class {', '.join(untested)}.")
     if "note" in arrays:
         print(f"Note: {arrays['note']}")
     print(f"Wrote {out}, with x of shape {arrays['x'].shape} (sample, receiver, frame, bin).")
-    print(f"Look at {out.with_suffix('.spectra.png')} and {out.with_suffix('.faults.csv')} before training.")
 
 
 if __name__ == "__main__":

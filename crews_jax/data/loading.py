@@ -1,16 +1,34 @@
 """From a config's data settings to `Views`."""
 
 import dataclasses
+from collections.abc import Iterator
 
 import numpy as np
 
 from crews_jax.data.simulator import simulate
-from crews_jax.data.trace import read_trace
-from crews_jax.data.views import Views, as_text, make_views
+from crews_jax.data.trace import read_trace_and_warnings
+from crews_jax.data.views import Views, make_views
 from sweep_jax import InputError
 from sweep_jax.store import datafile
+from sweep_jax.store.data_checks import unread_arrays
+from sweep_jax.store.listing import joined_notes
+from sweep_jax.store.names import as_text, require_one_spelling
 
 SYNTHETIC = "synthetic"
+_READ = (
+    "x",
+    "label",
+    "test",
+    "present",
+    "recording",
+    "user",
+    "class_names",
+    "receiver_names",
+    "recipe",
+    "note",
+    "warnings",
+)
+_OF_PREPARE = ("doppler_hz", "seconds", "date", "room", "location", "orientation", "repetition")  # for people to read
 
 
 class DataSettings:
@@ -28,23 +46,64 @@ class DataSettings:
 
 def load(config: DataSettings) -> Views:
     """Read or simulate the data that `config` names, with its trace if it has one."""
+    arrays = _arrays(config)
+    is_asked = config.test_users or config.test_fraction != datafile.DEFAULT_TEST_FRACTION
+    described = _OF_PREPARE if "recipe" in arrays else _OF_PREPARE[:1]
+    warnings = unread_arrays(arrays, (*_READ, *described), config.dataset, splits=not ("test" in arrays or is_asked))
+    if config.test_users and "test" in arrays:
+        warnings.append(f"{config.dataset}: the array test is not used, since --test_users chooses the test set.")
+    views = _views(arrays, config)
+    return dataclasses.replace(views, warnings=(*as_text(arrays.get("warnings", ())), *warnings, *views.warnings))
+
+
+def readings(config: DataSettings) -> Iterator[Views]:
+    """The data as `load` gives it, and then as the first release read it, whose trained runs must still open.
+
+    That release passed over `recording` and a header such as "compute (s)", and refused no array or spelling.
+    """
+    refusal = None
+    try:
+        yield load(config)
+    except InputError as error:
+        refusal = error
+    arrays = {name: array for name, array in _arrays(config).items() if name != "recording"}
+    if arrays["label"].dtype.kind in "US":
+        arrays["class_names"], arrays["label"] = np.unique(arrays["label"], return_inverse=True)
+    yield (views := _views(arrays, config))
+    if views.trace:
+        yield dataclasses.replace(views, trace=views.trace._replace(compute=0 * views.trace.compute))
+    if refusal:
+        raise refusal
+
+
+def _arrays(config: DataSettings) -> dict[str, np.ndarray]:
     if config.dataset.lower() == SYNTHETIC:
-        arrays = simulate(config.receivers or 6)
-    else:
-        arrays = _first_receivers(datafile.read_arrays(config.dataset), config)
+        return simulate(config.receivers or 6)
+    return _first_receivers(datafile.read_arrays(config.dataset), config)
+
+
+def _views(arrays: dict[str, np.ndarray], config: DataSettings) -> Views:
     views = make_views(
         arrays["x"],
         arrays["label"],
         test=_of_test_users(arrays, config) if config.test_users else arrays.get("test"),
         present=arrays.get("present"),
+        recording=arrays.get("recording"),
         class_names=arrays.get("class_names"),
         test_fraction=config.test_fraction,
         validation_fraction=config.validation_fraction,
         split_seed=config.split_seed,
-        note="; ".join(note for note in [*as_text(arrays.get("note", "")), config.data_note] if note),
+        note=joined_notes([*as_text(arrays.get("note", "")), config.data_note]),
         source=config.dataset,
     )
-    return dataclasses.replace(views, trace=read_trace(config.trace, views.receivers)) if config.trace else views
+    trace, warnings = read_trace_and_warnings(config.trace, views.receivers) if config.trace else (None, [])
+    return dataclasses.replace(
+        views,
+        trace=trace,
+        warnings=(*views.warnings, *warnings),
+        receiver_names=tuple(as_text(arrays.get("receiver_names", ()))[: views.receivers]),
+        recipe="".join(as_text(arrays.get("recipe", ""))),
+    )
 
 
 def _first_receivers(arrays: dict[str, np.ndarray], config: DataSettings) -> dict[str, np.ndarray]:
@@ -60,6 +119,7 @@ def _of_test_users(arrays: dict[str, np.ndarray], config: DataSettings) -> np.nd
     if "user" not in arrays:
         raise InputError(f"--test_users: {config.dataset} has no array named user.")
     user = datafile.per_sample(arrays["user"], len(np.atleast_1d(arrays["x"])), f"{config.dataset}: user")
+    require_one_spelling(user, f"{config.dataset}: user")
     users = np.array([name.removesuffix(".0") for name in as_text(user)])
     known = sorted(set(users.tolist()))
     if unknown := [name for name in config.test_users if name not in known]:

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
-from sweep_jax import InputError
+from sweep_jax.errors import InputError, some_of
 
 MAX_BYTES = 256 * 2**20  # a manifest of all 260,000 Widar captures takes 25 MB
 MAX_TITLE_ROWS = 50
@@ -58,16 +59,22 @@ class Row:
         return int(value)
 
 
+class Table(NamedTuple):
+    rows: list[Row]
+    warnings: list[str]  # of the rows and columns that are not used
+
+
 def column_name(title: str) -> str:
-    """`Arrival Time`, `arrival-time` and `ARRIVAL_TIME` are all `arrival_time`."""
-    return re.sub(r"[\s_-]+", "_", title.casefold().lstrip("#").strip())
+    """`Arrival Time`, `arrival-time` and `ARRIVAL_TIME` are all `arrival_time`, and `arrival (s)` is `arrival_s`."""
+    return re.sub(r"[\s_(\[-]+", "_", title.casefold().lstrip("#").strip().rstrip(")]"))
 
 
-def read_table(path: str | Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
+def read_table(path: str | Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
     """The rows of a UTF-8 CSV file: at least one, each with text in every `required` column.
 
     The header is the first row that names every required column, with any of `SEPARATORS`. Rows above it, blank
-    rows, `#` comments and repeats of the header are skipped. Columns that were not asked for stay in `Row.cells`.
+    rows, `#` comments and repeats of the header are skipped. Those that could be data are named in the
+    warnings, as are the columns that were not asked for.
     """
     path = Path(path)
     text = _read_text(path)
@@ -76,11 +83,12 @@ def read_table(path: str | Path, required: Sequence[str], optional: Sequence[str
         if names.count(name) > 1:
             raise InputError(f"{path}, line {header_line}: the column {name} appears {names.count(name)} times.")
 
-    body = [
-        (line, cells)
-        for line, cells in _split(path, text, separator, strict=True)
-        if line > header_line and not _is_filler(cells, names)
-    ]
+    body, like_data = [], []
+    for line, cells in _split(path, text, separator, strict=True):
+        if line > header_line and not _is_filler(cells, names):
+            body.append((line, cells))
+        elif sum(map(bool, cells)) >= max(2, len(required)) and list(map(column_name, cells)) != names:
+            like_data.append(line)
     if not body:
         raise InputError(f"{path} has no rows under its header.")
     decimal_comma = any(_has_decimal_comma(cell) for _, cells in body for cell in cells if "," in cell)
@@ -96,7 +104,15 @@ def read_table(path: str | Path, required: Sequence[str], optional: Sequence[str
         if empty := [name for name in required if not row[name]]:
             raise row.error(f"nothing is given for {', '.join(empty)}.")
         rows.append(row)
-    return rows
+
+    filled = {place for _, cells in body for place, cell in enumerate(cells) if cell}
+    unread = [names[at] or f"number {at + 1}" for at in sorted(filled) if names[at] not in (*required, *optional)]
+    warnings = [f"{path}: these columns are not used: {some_of(unread, 20)}."] if unread else []
+    if like_data:
+        warnings.append(
+            f"{path}: these lines are not used, as they start with # or stand above the header: {some_of(like_data)}."
+        )
+    return Table(rows, warnings)
 
 
 def _read_text(path: Path) -> str:

@@ -6,11 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from crews_jax.data.spreadsheet import Row, read_table
+from sweep_jax.errors import warn
 
 
 def read_subsets(path: str | Path, receivers: int) -> np.ndarray:
     """(subset, receiver). Receiver 1 comes first in a pattern, and spaces between its digits are ignored."""
-    return np.array([_members(row, receivers) for row in read_table(Path(path).expanduser(), ("receivers",))])
+    rows, warnings = read_table(Path(path).expanduser(), ("receivers",))
+    warn(*warnings)
+    return np.array([_members(row, receivers) for row in rows])
 
 
 def _members(row: Row, receivers: int) -> list[bool]:

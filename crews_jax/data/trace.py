@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from crews_jax.data.spreadsheet import Row, read_table
-from sweep_jax import InputError
+from sweep_jax.errors import InputError, some_of, warn
 
 MAX_ENTRIES = 50_000_000
 _LOST = ("", "lost", "inf", "nan", "na", "n/a", "#n/a", "-")
@@ -25,7 +25,13 @@ def read_trace(path: str | Path, receivers: int) -> Trace:
     Rounds are replayed in the order of their numbers, from the lowest to the highest. Features that never came have no
     row, an empty `arrival_s`, or the word `lost`.
     """
-    rows = read_table(Path(path).expanduser(), ("round", "receiver"), ("arrival_s", "compute_s"))
+    trace, warnings = read_trace_and_warnings(path, receivers)
+    warn(*warnings)
+    return trace
+
+
+def read_trace_and_warnings(path: str | Path, receivers: int) -> tuple[Trace, list[str]]:
+    rows, warnings = read_table(Path(path).expanduser(), ("round", "receiver"), ("arrival_s", "compute_s"))
     if "arrival_s" not in rows[0].cells:
         raise InputError(f"{path} has no column named arrival_s, the seconds from the start of the round.")
     rounds = [row.integer("round") for row in rows]
@@ -52,7 +58,12 @@ def read_trace(path: str | Path, receivers: int) -> Trace:
             f"{path} has no row for receiver {unlisted[0] + 1}, and the data has {receivers} receivers. "
             "If its features never came, give it one row with arrival_s as lost."
         )
-    return Trace(arrival, compute)
+    if len(gaps := first + np.setdiff1d(np.arange(length), np.array(rounds) - first)):
+        warnings.append(
+            f"{path} has no row for {len(gaps):,} of its {length:,} rounds, which are replayed as rounds in which "
+            f"nothing arrives: {some_of(gaps.tolist(), 4)}."
+        )
+    return Trace(arrival, compute), warnings
 
 
 def _seconds(row: Row, column: str, missing: float) -> float:

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from crews_jax.data.trace import Trace
 from sweep_jax import InputError
-from sweep_jax.store import datafile
+from sweep_jax.store import data_checks, datafile
+from sweep_jax.store.names import as_text, require_one_spelling
 from sweep_jax.types import Numbers
 
 MAX_RECEIVERS = 1024
@@ -39,6 +40,9 @@ class Views:
     trace: Trace | None = None
     class_names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
     note: str = dataclasses.field(default="", metadata={"static": True})
+    warnings: tuple[str, ...] = dataclasses.field(default=(), metadata={"static": True})
+    receiver_names: tuple[str, ...] = dataclasses.field(default=(), metadata={"static": True})
+    recipe: str = dataclasses.field(default="", metadata={"static": True})  # of crews-prepare, as JSON
 
     @property
     def receivers(self) -> int:
@@ -60,6 +64,7 @@ def make_views(
     *,
     test: ArrayLike | None = None,
     present: ArrayLike | None = None,
+    recording: ArrayLike | None = None,
     class_names: Sequence[str] | np.ndarray | None = None,
     test_fraction: float = 0.2,
     validation_fraction: float = 0.0,
@@ -74,6 +79,7 @@ def make_views(
         label: (sample,) whole numbers or names, or one-hot rows.
         test: (sample,) marks the test samples. Without it, `test_fraction` of each class is drawn by `split_seed`.
         present: (sample, receiver) marks the views that were recorded. The others are never read, and may be NaN.
+        recording: (sample,) what each sample was cut from. A random split never divides a recording.
         class_names: A name for each class in sorted order, or a table that the labels index.
         validation_fraction: The share of the training samples to hold out for choosing settings.
         note: A label such as "semi-synthetic", which every report shows.
@@ -90,11 +96,13 @@ def make_views(
     if not recorded.all() and x.dtype.kind in "biuf":
         x = np.where(recorded[..., None, None], x, 0)
     datafile.require_finite(x, f"{source}: x")
+    require_one_spelling(np.asarray(label), f"{source}: label")
     codes, classes = datafile.encode_labels(np.asarray(label), len(x), f"{source}: label")
     if len(classes) > MAX_CLASSES:
         raise InputError(f"{source}: label has {len(classes):,} classes; the limit is {MAX_CLASSES:,}.")
     marked = None if test is None else np.asarray(test)
-    split = datafile.split_samples(codes, marked, test_fraction, validation_fraction, split_seed, source)
+    cut_from, names = datafile.recordings_of(recording, len(x), source), _class_names(class_names, classes, source)
+    split = datafile.split_samples(codes, marked, test_fraction, validation_fraction, split_seed, source, cut_from)
     for side, rows in split._asdict().items():
         if len(rows) and not recorded[rows].any():
             raise InputError(f"{source}: present is false for every view of the {side} samples.")
@@ -113,8 +121,13 @@ def make_views(
         validation=samples(split.validation) if len(split.validation) else None,
         mean=mean,
         deviation=deviation,
-        class_names=_class_names(class_names, classes, source),
+        class_names=names,
         note=note,
+        warnings=(
+            *(data_checks.of_labels(codes, classes, source) if class_names is None else ()),
+            *data_checks.of_split(split, codes, names, cut_from, source),
+            *data_checks.of_split_settings(test is not None, test_fraction, validation_fraction, split_seed, source),
+        ),
     )
 
 
@@ -155,9 +168,3 @@ def _class_names(given: Any, classes: np.ndarray, source: str) -> tuple[str, ...
     if classes[0] >= 0 and classes[-1] < len(names):
         return tuple(names[index] for index in classes)
     raise InputError(f"{source}: class_names has {len(names)} names for {len(classes)} classes.")
-
-
-def as_text(values: Any) -> list[str]:
-    """The entries of an array of text, UTF-8 bytes or numbers, as strings."""
-    items = np.ravel(values).tolist()
-    return [item.decode(errors="replace") if isinstance(item, bytes) else str(item) for item in items]

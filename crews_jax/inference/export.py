@@ -1,6 +1,7 @@
 """A trained model as separate programs: one for each receiver and one for the server, in `jax.export` files."""
 
 import functools
+import json
 import operator
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -14,7 +15,7 @@ from crews_jax.data.views import Views
 from crews_jax.models.architecture import Networks
 from sweep_jax import InputError
 from sweep_jax.store import files
-from sweep_jax.types import PyTree
+from sweep_jax.types import Json, PyTree
 
 PLATFORMS = ("cpu", "cuda", "tpu")
 
@@ -39,7 +40,8 @@ def write_parts(folder: Path, networks: Networks, encoders: PyTree, server: PyTr
     """Write encoder_1.bin, encoder_2.bin, ..., server.bin and model.json. Each takes any number of samples.
 
     An encoder maps a float32 view (sample, time, feature), in the data's own units, to z. The server maps what
-    `server_inputs` gives to logits (sample, class). The weights are inside, so running them needs only JAX.
+    `server_inputs` gives to logits (sample, class). The weights are inside, so running them needs only JAX, of a
+    release no older than this one and at most six months newer.
     """
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty, and nothing in it will be overwritten. Name a new folder.")
@@ -66,8 +68,17 @@ def write_parts(folder: Path, networks: Networks, encoders: PyTree, server: PyTr
     )
     folder.mkdir(parents=True, exist_ok=True)
     for name, part in parts.items():
-        with files.atomic_write(folder / name) as partial:
-            partial.write_bytes(part.serialize())
+        files.write_bytes(folder / name, bytes(part.serialize()))
     shapes = {"receivers": data.receivers, "view_shape": data.view_shape, "feature_shape": z.shape[1:]}
-    files.write_json(folder / "model.json", shapes | {"class_names": data.class_names, "note": data.note}, indent=1)
+    names = {"class_names": data.class_names, "receiver_names": data.receiver_names or None}
+    origin = {"recipe": _recipe(data), "note": data.note, "warnings": data.warnings, "jax_version": jax.__version__}
+    files.write_json(folder / "model.json", shapes | names | origin, indent=1)
     return folder
+
+
+def _recipe(data: Views) -> Json:
+    """The settings of crews-prepare, or whatever text a user's own file holds under that name."""
+    try:
+        return json.loads(data.recipe)
+    except ValueError:
+        return data.recipe or None

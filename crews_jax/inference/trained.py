@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from crews_jax.checks import check
 from crews_jax.config import COMMAND, CrewsConfig
-from crews_jax.data.loading import SYNTHETIC, load
+from crews_jax.data.loading import SYNTHETIC, readings
 from crews_jax.data.trace import read_trace
 from crews_jax.data.views import Views
 from crews_jax.inference import export
@@ -24,6 +23,7 @@ from crews_jax.trials import TRIALS
 from sweep_jax import InputError, identity, load_model, own
 from sweep_jax.engine import segment
 from sweep_jax.engine.versions import part_digest, tried
+from sweep_jax.errors import warn
 from sweep_jax.parts.slots import Label
 from sweep_jax.settings import effective, validated
 from sweep_jax.store import datafile
@@ -144,9 +144,10 @@ def load_runs(folder: str | Path, ids: Iterable[str], data: Views | None = None,
         if (stored := rows.get(run_id)) is None:
             raise InputError(f"{folder} has no run {run_id}. Its runs.csv lists each run_id.")
         config = _stored_config(stored, manifest["invocations"][stored["invocation"]]["directory"], settings)
-        if stored["data"] not in loaded and data is None:
-            views = load(config)
-            loaded[identity.fingerprint(views)] = views
+        for views in readings(config) if stored["data"] not in loaded and data is None else ():
+            if identity.fingerprint(views) == stored["data"]:
+                loaded[stored["data"]] = views
+                break
         if stored["data"] not in loaded:
             raise InputError(
                 f"Run {run_id} was trained on other data than {config.dataset if data is None else 'data='} now gives. "
@@ -195,4 +196,4 @@ def _warn_of_edits(stored: Mapping[str, Json], config: CrewsConfig, data: Views,
     jax.clear_caches()  # they may hold the traces of an earlier version
     for name, (label, digest) in stored.get("versions", {}).items():
         if name in own.own_objects(config) and part_digest(TRIALS[name], config, data) != digest:
-            warnings.warn(f"The {name} that was given does not compute what {label} did in training.", stacklevel=4)
+            warn(f"The {name} that was given does not compute what {label} did in training.")

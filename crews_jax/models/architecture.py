@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from sweep_jax.parts.slots import Slot
+from sweep_jax.parts.slots import Slot, mode_arguments
 from sweep_jax.precision import products_in
 from sweep_jax.types import PyTree
 
@@ -28,6 +28,11 @@ def weighted_mean(values: jax.Array, weights: jax.Array) -> jax.Array:
     return (values * weights).sum() / jnp.maximum(weights.sum(), 1)
 
 
+def _arrived(z: jax.Array, present: jax.Array) -> jax.Array:
+    """Zeros for absent features. A server that overlooked `present` would otherwise seem immune to every loss."""
+    return jnp.where(present.reshape(*present.shape, *[1] * (z.ndim - 2)), z, 0)
+
+
 @dataclasses.dataclass(frozen=True)
 class Networks:
     """The architecture of a run. Parameters stay in float32; `precision` is that of the arithmetic."""
@@ -37,30 +42,39 @@ class Networks:
     loss: Callable[[jax.Array, jax.Array], jax.Array]
     precision: str = "float32"
 
+    @property
+    def at_rest(self) -> dict[str, Any]:
+        """The encoder's arguments outside training."""
+        return mode_arguments(self.encoder, False)
+
     def init(self, key: jax.Array, receivers: int, view_shape: tuple[int, ...]) -> tuple[PyTree, PyTree, jax.Array]:
         """The variables of one encoder and of the server, and a blank z (receiver, 1, ...)."""
         encoder_key, server_key = jax.random.split(key)
-        z, encoder = self.encoder.init_with_output(encoder_key, jnp.zeros((1, *view_shape)))
+        z, encoder = self.encoder.init_with_output(encoder_key, jnp.zeros((1, *view_shape)), **self.at_rest)
         z = jnp.zeros((receivers, *z.shape))
-        return encoder, self.server.init(server_key, z, jnp.ones((receivers, 1), bool), jnp.arange(receivers)), z
+        inputs = z, jnp.ones((receivers, 1), bool), jnp.arange(receivers)
+        return encoder, self.server.init(server_key, *inputs, **mode_arguments(self.server, False)), z
 
     def encode(self, params: PyTree, x: jax.Array) -> jax.Array:
         """Eq 2: a view (sample, time, feature) to z (sample, ...)."""
-        return self._apply(self.encoder, params, x)
+        return self._apply(self.encoder, params, x, **self.at_rest)
 
     def encode_in_training(self, params: PyTree, x: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         """z, and the sum of any losses (sample,) that the encoder sows into "losses". It may draw from "dropout"."""
-        z, sown = self._apply(self.encoder, params, x, rngs={"dropout": key}, mutable=["losses"])
+        mode = mode_arguments(self.encoder, True)
+        z, sown = self._apply(self.encoder, params, x, rngs={"dropout": key}, mutable=["losses"], **mode)
         return z, sum(jax.tree.leaves(sown), jnp.zeros(len(x)))
 
     def fuse(self, params: PyTree, z: jax.Array, present: jax.Array, order: jax.Array) -> jax.Array:
         """z (receiver, sample, ...) and `present` (receiver, sample) to logits (sample, class)."""
-        return self._apply(self.server, params, z, present, order)
+        return self._apply(
+            self.server, params, _arrived(z, present), present, order, **mode_arguments(self.server, False)
+        )
 
     def alone(self, params: PyTree, z: jax.Array, present: jax.Array) -> jax.Array:
         """The logits from each receiver by itself, (receiver, sample, class)."""
         if hasattr(self.server, "alone"):
-            return self._apply(self.server, params, z, present, method="alone")
+            return self._apply(self.server, params, _arrived(z, present), present, method="alone")
         return self.over_subsets(params, z, present, jnp.eye(len(z), dtype=bool))
 
     @property
@@ -71,7 +85,7 @@ class Networks:
     def over_subsets(self, params: PyTree, z: jax.Array, present: jax.Array, members: jax.Array) -> jax.Array:
         """The logits (subset, sample, class) when each row of `members` (subset, receiver) arrives, in order."""
         if self.pools_subsets:
-            return self._apply(self.server, params, z, present, members, method="over_subsets")
+            return self._apply(self.server, params, _arrived(z, present), present, members, method="over_subsets")
         return jax.lax.map(lambda row: self.fuse(params, z, present & row[:, None], jnp.arange(len(z))), members)
 
     def _apply(self, module: nn.Module, params: PyTree, x: jax.Array, *rest: Any, **options: Any) -> Any:

@@ -142,8 +142,8 @@ def run_experiment(name: str, doc: str | None, experiment: Callable[[Study], lis
         note = "; ".join(part for part in (study.data.note, scale) if part)
         folder = study.out / name
         folder.mkdir(parents=True, exist_ok=True)
-        report = write_page(folder, (doc or name).splitlines()[0], sections, note)
-        write_for_paper(folder, sections, note)
+        report = write_page(folder, (doc or name).splitlines()[0], sections, note, study.data.warnings)
+        write_for_paper(folder, sections, note, study.data.warnings)
         for section in sections:
             if section.table is not None:
                 terminal.print_table(section.table, section.heading)

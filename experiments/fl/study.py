@@ -11,12 +11,13 @@ from absl import flags
 from matplotlib.figure import Figure
 
 from fl_jax import FL, FLConfig
-from sweep_jax import grid, sweep
+from sweep_jax import grid, load_results, sweep
 from sweep_jax.commands import terminal
 from sweep_jax.commands.program import run_program
 from sweep_jax.reports.page import Section, write_page
 from sweep_jax.reports.publication import markdown_table
 from sweep_jax.store import files
+from sweep_jax.store.results import all_warnings
 
 FLAGS = flags.FLAGS
 
@@ -79,7 +80,10 @@ def publish(title: str, table: pd.DataFrame, note: str, figure: Figure | None = 
     """Write report.html, table.md and plots/figure.png, and print the table."""
     folder = Path(FLAGS.out)
     files.write_text(folder / "table.md", markdown_table(table, note))
-    page = write_page(folder, title, [Section("figure", "Results", table=table, figure=figure)], note)
+    warnings = [
+        text for path in sorted(folder.glob("*/manifest.json")) for text in all_warnings(load_results(path.parent))
+    ]
+    page = write_page(folder, title, [Section("figure", "Results", table=table, figure=figure)], note, warnings)
     terminal.print_table(table, title)
     print(f"Data: {note}\nReport: {page}")
 

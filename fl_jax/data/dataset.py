@@ -9,8 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sweep_jax import InputError
-from sweep_jax.store import datafile
+from sweep_jax.store import data_checks, datafile, names
 from sweep_jax.types import Numbers
+
+SAMPLE_KINDS = ("auto", "image", "series")
+SMALLEST_IMAGE = 16
 
 
 class Samples(NamedTuple):
@@ -32,6 +35,8 @@ class Dataset:
     classes: int = dataclasses.field(metadata={"static": True})
     clients: int = dataclasses.field(metadata={"static": True})  # that `client` names, or 0
     note: str = dataclasses.field(default="", metadata={"static": True})
+    warnings: tuple[str, ...] = dataclasses.field(default=(), metadata={"static": True})
+    unread_partition: str = dataclasses.field(default="", metadata={"static": True})  # an array that looks like one
 
     @property
     def sample_shape(self) -> tuple[int, ...]:
@@ -50,6 +55,8 @@ def make_dataset(
     test: ArrayLike | None = None,
     client: ArrayLike | None = None,
     *,
+    recording: ArrayLike | None = None,
+    sample_kind: str = "auto",
     test_fraction: float = 0.2,
     validation_fraction: float = 0.0,
     split_seed: int = 0,
@@ -59,12 +66,13 @@ def make_dataset(
     """Prepare arrays for `sweep(..., data=...)`.
 
     Args:
-        x: Vectors (samples, features), or images (samples, height, width) with channels last, first or absent. Vectors
-            are standardised by feature and images by channel, with the training set's mean and deviation.
+        x: Vectors (samples, features), time series (samples, time, channel), or images (samples, height, width) with
+            channels last, first or absent. Each feature or channel is standardised by the training samples.
         label: (samples,) class numbers or names, or one-hot rows.
         test: (samples,) true for test samples. Without it, `test_fraction` of each class is drawn.
         client: (samples,) the number or name of the device that holds each sample.
-        test_fraction, validation_fraction, split_seed: As the flags of those names.
+        recording: (samples,) what each sample was cut from. A random split never divides a recording.
+        sample_kind, test_fraction, validation_fraction, split_seed: As the flags of those names.
         note: A label such as "synthetic", which every report shows.
         source: Names the data in messages.
     """
@@ -72,12 +80,21 @@ def make_dataset(
         if not 0 <= share < 1:
             raise InputError(f"--{name}={share}: must be at least 0 and below 1.")
     x = _as_samples(np.asarray(x), source)
+    names.require_one_spelling(np.asarray(label), f"{source}: label")
     label, classes = datafile.encode_labels(np.asarray(label), len(x), f"{source}: label")
     mask = None if test is None else np.asarray(test)
-    split = datafile.split_samples(label, mask, test_fraction, validation_fraction, split_seed, source)
+    cut_from = datafile.recordings_of(recording, len(x), source)
+    split = datafile.split_samples(label, mask, test_fraction, validation_fraction, split_seed, source, cut_from)
+    is_grey, guesses = _is_grey(x, sample_kind, source)
+    warnings = (
+        *guesses,
+        *data_checks.of_labels(label, classes, source),
+        *data_checks.of_split(split, label, names.as_text(classes), cut_from, source),
+        *data_checks.of_split_settings(test is not None, test_fraction, validation_fraction, split_seed, source),
+    )
 
     train_x = x[split.train]
-    mean, deviation = _scale(train_x)
+    mean, deviation = _scale(train_x.reshape(-1, 1 if is_grey else x.shape[-1]))
     if not (np.isfinite(mean).all() and np.isfinite(deviation).all()):
         raise InputError(f"{source}: x has values too large to standardise.")
 
@@ -96,6 +113,7 @@ def make_dataset(
         len(classes),
         0 if owner is None else int(owner.max()) + 1,
         note,
+        warnings,
     )
 
 
@@ -109,10 +127,27 @@ def _as_samples(x: np.ndarray, source: str) -> np.ndarray:
     return x[:, None] if x.ndim == 1 else x
 
 
-def _scale(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Mean and deviation of each feature or channel, which is the last axis; of everything for plain images."""
-    columns = x.reshape(-1, 1 if x.ndim == 3 else x.shape[-1])
-    if x.dtype != np.uint8 or columns.shape[1] > 4:
+def _is_grey(x: np.ndarray, sample_kind: str, source: str) -> tuple[bool, list[str]]:
+    """Whether the samples are images without an axis of channels, and a warning where that is a guess."""
+    if sample_kind not in SAMPLE_KINDS:
+        raise InputError(f"--sample_kind={sample_kind}: use {', '.join(SAMPLE_KINDS)}.")
+    if x.ndim != 3:
+        return False, [] if sample_kind == "auto" else [
+            f"--sample_kind has no effect on samples of shape {x.shape[1:]}."
+        ]
+    if sample_kind != "auto" or x.shape[2] in (1, x.shape[1]):
+        return sample_kind != "series", []
+    is_grey = x.dtype == np.uint8 or x.shape[2] >= SMALLEST_IMAGE
+    taken = "grey images, with one scale for all values" if is_grey else "time series, with a scale for each channel"
+    return is_grey, [
+        f"{source}: samples of shape {x.shape[1:]} are taken for {taken}. Say which they are with --sample_kind=image, "
+        "or with --sample_kind=series for (time, channel)."
+    ]
+
+
+def _scale(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and deviation of each column."""
+    if columns.dtype != np.uint8 or columns.shape[1] > 4:
         with np.errstate(over="ignore", invalid="ignore"):
             return datafile.feature_scale(columns, axis=0)
     # From histograms, with no float64 copy of the images.
@@ -126,6 +161,7 @@ def _scale(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _owners(client: np.ndarray, samples: int, train: np.ndarray, what: str) -> np.ndarray:
     """Number the training samples' devices from 0, in sorted order. Test samples may carry any value."""
     client = datafile.per_sample(client, samples, what)[train]
+    names.require_one_spelling(client, what)
     if client.dtype.kind not in "US":
         datafile.require_finite(client, what)
     return np.unique(client, return_inverse=True)[1].astype(np.int32)

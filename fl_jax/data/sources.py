@@ -1,5 +1,7 @@
 """What --dataset can name."""
 
+import dataclasses
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +13,15 @@ from fl_jax.data.dataset import Dataset, make_dataset
 from fl_jax.data.download import Remote, fetch
 from sweep_jax import InputError
 from sweep_jax.settings import did_you_mean
-from sweep_jax.store.datafile import read_arrays
+from sweep_jax.store.data_checks import unread_arrays
+from sweep_jax.store.datafile import DEFAULT_TEST_FRACTION, read_arrays
+from sweep_jax.store.listing import joined_notes
+from sweep_jax.store.names import as_text
+
+_ARRAYS = ("x", "label", "test", "client", "recording")
+_LIKE_A_PARTITION = re.compile(
+    r"(.*[\W_])?(client|device|user|node|worker|owner|partition|shard|site)s?(ids?|[\W_].*)?"
+)
 
 
 class DataSettings:
@@ -19,6 +29,7 @@ class DataSettings:
 
     dataset: str
     data_dir: str | None
+    sample_kind: str
     test_fraction: float
     validation_fraction: float
     split_seed: int
@@ -67,26 +78,36 @@ def load_dataset(config: DataSettings) -> Dataset:
         raise InputError("--dataset must be a name or a path. Pass arrays as sweep(..., data=make_dataset(x, label)).")
     name = config.dataset.lower().replace("-", "_")
     arrays: dict[str, Any]
+    warnings = [f"--data_dir has no effect with --dataset={config.dataset}."] * bool(config.data_dir)
+    partitions = []
     if name == "digits":
         arrays = _digits()
     elif name in PUBLIC_SETS:
-        arrays = _public(name, config.data_dir)
+        arrays, warnings = _public(name, config.data_dir), []
     elif name.endswith(".npz") or Path(config.dataset).expanduser().is_file():
         stored = read_arrays(config.dataset)
-        arrays = {key: stored[key] for key in ("x", "label", "test", "client") if key in stored}
+        arrays = {key: stored[key] for key in _ARRAYS if key in stored}
+        arrays["note"] = joined_notes(as_text(stored.get("note", "")))
+        splits = "test" not in stored and config.test_fraction == DEFAULT_TEST_FRACTION
+        warnings += unread_arrays(stored, (*_ARRAYS, "note", "warnings"), config.dataset, splits)
+        warnings += as_text(stored.get("warnings", ()))
+        partitions = [key for key in stored if _LIKE_A_PARTITION.fullmatch(key) and stored[key].size > 1]
     else:
         names = ["digits", *PUBLIC_SETS]
         raise InputError(
             f"--dataset={config.dataset}: unknown name{did_you_mean(name, names)}; "
             f"use {', '.join(names)} or an .npz file."
         )
-    return make_dataset(
+    data = make_dataset(
         **arrays,
+        sample_kind=config.sample_kind,
         test_fraction=config.test_fraction,
         validation_fraction=config.validation_fraction,
         split_seed=config.split_seed,
         source=config.dataset,
     )
+    unread = partitions[0] if partitions and data.client is None else ""
+    return dataclasses.replace(data, warnings=(*warnings, *data.warnings), unread_partition=unread)
 
 
 def _digits() -> dict[str, np.ndarray]:

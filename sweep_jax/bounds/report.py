@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from sweep_jax.bounds.verdicts import HOLDS, NOT_APPLICABLE, VIOLATED
 from sweep_jax.identity import stored_values
 from sweep_jax.reports import summary
-from sweep_jax.reports.page import Section, write_page
+from sweep_jax.reports.page import Section, write_results_page
 from sweep_jax.reports.plots import new_figure, plain
 from sweep_jax.settings import RunConfig
 
@@ -32,13 +32,7 @@ def write_report(
 ) -> None:
     """Write report.html. `titles` describes each bound by the prefix of its columns; `presets` holds the problems."""
     table, axes = runs_and_axes(results)
-    key = " ".join(f"{name}: {title}." for name, title in titles.items())
-    listed = table.head(MAX_LISTED_RUNS)
-    cut = f" These are the first {len(listed):,} runs; runs.csv has all." if len(listed) < len(table) else ""
-    sections = [Section("verdicts", "Verdicts", f"{_METHOD} {key}{cut}", verdict_table(listed, axes))]
-    if len(table) > 1:
-        text = "Among the runs that meet each bound's conditions."
-        sections.append(Section("worst", "Worst ratios", text, worst_table(results, presets)))
+    listed, sections = table.head(MAX_LISTED_RUNS), verdict_sections(results, titles, presets)
     sections += _figures(results, table, axes)
     for name in titles:
         if terms := _term_columns(listed, name):
@@ -46,7 +40,24 @@ def write_report(
             sections.append(Section(name, f"Terms of {name}", titles[name], _rounded(shown)))
     constants = [name for name in summary.curve_names(results) if not name.startswith(tuple(f"{n}_" for n in titles))]
     sections.append(Section("constants", "Constants and measurements", table=_rounded(listed[[*axes, *constants]])))
-    write_page(folder, results.attrs["command"], sections, results.attrs["note"])
+    write_results_page(folder, results, sections)
+
+
+def verdict_sections(
+    results: xr.Dataset, titles: Mapping[str, str] = {}, presets: Mapping[str, RunConfig] = {}
+) -> list[Section]:
+    """The verdicts, and the worst ratios if there are several runs. None for results that are not of a bound check."""
+    table, axes = runs_and_axes(results)
+    if not _bound_names(table):
+        return []
+    key = " ".join(f"{name}: {title}." for name, title in titles.items())
+    listed = table.head(MAX_LISTED_RUNS)
+    cut = f" These are the first {len(listed):,} runs; runs.csv has all." if len(listed) < len(table) else ""
+    sections = [Section("verdicts", "Verdicts", f"{_METHOD} {key}{cut}", verdict_table(listed, axes))]
+    if len(table) > 1:
+        worst = worst_table(results, presets).drop(columns=[] if presets else "flags")
+        sections.append(Section("worst", "Worst ratios", "Among the runs that meet each bound's conditions.", worst))
+    return sections
 
 
 def runs_and_axes(results: xr.Dataset) -> tuple[pd.DataFrame, list[str]]:
@@ -91,7 +102,8 @@ def worst_table(results: xr.Dataset, presets: Mapping[str, RunConfig]) -> pd.Dat
         row |= {"worst ratio": summary.UNUSED, "flags": ""}
         ratios = table[f"{name}_ratio"][verdicts.isin([HOLDS, VIOLATED])].dropna()
         if len(ratios):
-            row |= {"worst ratio": f"{ratios.max():.4g}", "flags": _flags(results, int(ratios.idxmax()), presets)}
+            row["worst ratio"] = f"{ratios.max():.4g}"
+            row["flags"] = _flags(results, int(ratios.idxmax()), presets) if presets else ""
         rows.append(row)
     return pd.DataFrame(rows)
 
@@ -112,7 +124,11 @@ def _flags(results: xr.Dataset, run: int, presets: Mapping[str, RunConfig]) -> s
 
 
 def _bound_names(table: pd.DataFrame) -> list[str]:
-    return [column.removesuffix("_verdict") for column in table if column.endswith("_verdict")]
+    return [
+        column.removesuffix("_verdict")
+        for column in table
+        if column.endswith("_verdict") and f"{column[:-8]}_ratio" in table
+    ]
 
 
 def _term_columns(table: pd.DataFrame, name: str) -> dict[str, str]:

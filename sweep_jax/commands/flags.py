@@ -16,12 +16,19 @@ _PART_FLAG = re.compile(r"--?((\w+)\.\w+)(?:=|$)")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
+class _ListParser(flags.ArgumentParser):
+    """Marks a flag of numbers or choices, whose value is never free text."""
+
+    def flag_type(self) -> str:
+        return "list"
+
+
 def define_settings(config_type: type, flag_values: flags.FlagValues = flags.FLAGS) -> Callable[[], dict[str, list]]:
     """Define a flag for each setting. After parsing, the returned function gives the values of those that were set."""
     settings = settings_of(config_type)
     for field in settings.values():
         flag: flags.Flag = flags.Flag(
-            flags.ArgumentParser(),
+            flags.ArgumentParser() if field.kind is str and field.choices is None else _ListParser(),
             flags.ArgumentSerializer(),
             field.name,
             flag_text(field.default),
@@ -73,7 +80,7 @@ def axes_as_flags(axes: Mapping[str, Value]) -> list[str]:
 
 def parse_axis(field: Setting, text: str) -> list[Value]:
     """The values in "0,10,20" or "0..7". One tuple is written "0.9:0.1", or "50..60" for a run of whole numbers."""
-    if field.kind is str and field.choices is None and _names_a_path(text):
+    if field.free_text or (field.kind is str and field.choices is None and _names_a_path(text)):
         return [text]
     items = [item.strip() for item in text.split(",")]
     values: list[Value] = []
@@ -95,7 +102,7 @@ def _names_a_path(text: str) -> bool:
 
 
 def _parse_item(field: Setting, text: str) -> list[Value]:
-    if field.kind is str:
+    if field.kind is str and not (field.is_tuple and _RANGE.fullmatch(text)):
         return [text]
     if field.kind is bool:
         return [_BOOLEANS.get(text.lower(), text)]
@@ -103,7 +110,7 @@ def _parse_item(field: Setting, text: str) -> list[Value]:
         first, last = map(int, ends.groups())
         if not 0 <= last - first < MAX_RUNS:
             raise field.refuse(text, f"a range must rise, and hold at most {MAX_RUNS:,} values")
-        return list(range(first, last + 1))
+        return [str(number) if field.kind is str else number for number in range(first, last + 1)]
     try:
         return [int(text) if text.lstrip("-").isdigit() else float(text)]
     except ValueError:

@@ -18,7 +18,9 @@ from absl import app, flags, logging
 from sweep_jax.commands import flagfile
 from sweep_jax.commands.cache import use_compilation_cache
 from sweep_jax.commands.flags import define_part_flags
-from sweep_jax.errors import InputError
+from sweep_jax.commands.notices import show_only_our_warnings
+from sweep_jax.errors import InputError, warn
+from sweep_jax.unused import overridden_flags
 
 _LIBRARY_FLAGS = ("absl", "chex", "flax", "jax", "orbax", "etils")
 
@@ -37,12 +39,14 @@ def run_program(main: Callable[..., object], doc: str | None, takes_arguments: b
             sys.exit(0)
         try:
             define_part_flags(argv := flagfile.expand(argv))
+            single = [name for name in flags.FLAGS if not flags.FLAGS[name].flag_type().startswith("multi")]
+            warn(*overridden_flags(argv[1:], single))
             return flags.FLAGS(argv)
         except (flags.Error, InputError) as error:
             _fail(f"{error}\nRun with --help to list the flags.", 2)
 
     def guarded(argv: list[str]) -> None:
-        logging.set_verbosity(logging.WARNING)  # absl would show every library's notes
+        logging.set_verbosity(logging.ERROR)  # absl would show every library's notes
         signal.signal(signal.SIGINT, _interrupt)
         signal.signal(signal.SIGTERM, _interrupt)
         use_compilation_cache()
@@ -63,6 +67,7 @@ def run_program(main: Callable[..., object], doc: str | None, takes_arguments: b
     if isinstance(sys.stdout, io.TextIOWrapper):  # a user's label may be beyond the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     atexit.register(gc.freeze)  # the last collection would walk every library's objects, for half a second
+    show_only_our_warnings()
     app.run(guarded, flags_parser=parse)
     sys.exit(0)
 

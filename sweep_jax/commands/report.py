@@ -4,6 +4,7 @@ sweep-report results/first results/second --target=0.95 --against=slots --compar
 """
 
 import difflib
+import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +12,11 @@ from absl import flags
 
 from sweep_jax.commands import terminal
 from sweep_jax.commands.program import run_program
-from sweep_jax.errors import InputError
+from sweep_jax.errors import InputError, warn
 from sweep_jax.store import files
 from sweep_jax.store.folder import new_folder
-from sweep_jax.store.results import load_results
+from sweep_jax.store.listing import joined_notes
+from sweep_jax.store.results import all_warnings, load_results
 from sweep_jax.types import Value
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ FLAGS = flags.FLAGS
 def define_flags() -> None:
     flags.DEFINE_string("out", None, "A new folder for the report; by default one under results/.")
     flags.DEFINE_string("metric", None, "What the heat maps, the target and the differences show; by default accuracy.")
+    flags.DEFINE_enum("better", None, ("higher", "lower"), "Which way that metric is better, if it is not declared.")
     flags.DEFINE_string("against", "round", "The x-axis of curves, and the unit of the time to target, such as slots.")
     flags.DEFINE_float("target", None, "The metric's value to reach; by default 90% of the best accuracy.")
     flags.DEFINE_string("compare", None, "NAME or NAME=BASELINE: a swept setting whose values are compared in pairs.")
@@ -40,17 +43,23 @@ def report(folders: Sequence[str]) -> None:
     if not results.sizes["run"]:
         raise InputError(f"No run has finished yet in {', '.join(folders)}.")
 
+    from sweep_jax.bounds.report import verdict_sections
     from sweep_jax.reports import page, publication, study, summary
 
     for condition in FLAGS.only:
         results = _keep(results, condition)
-    sections = study.sections(results, _questions(results))
+    questions, verdicts = _questions(results), verdict_sections(results)
+    results = _with_direction(results, questions)
+    sections = [*verdicts, *study.sections(results, questions)]
     out = new_folder(FLAGS.out, "sweep-report")
     files.write_csv(out / "runs.csv", summary.final_table(results))
     files.write_csv(out / "summary.csv", summary.summarise(results))
-    publication.write_for_paper(out, sections, results.attrs["note"])
-    path = page.write_page(out, results.attrs["command"], sections, results.attrs["note"])
+    publication.write_for_paper(out, sections, results.attrs["note"], all_warnings(results))
+    path = page.write_results_page(out, results, sections)
     terminal.print_summary(results)
+    for section in verdicts:
+        terminal.print_table(section.table, section.heading)
+    warn(*all_warnings(results))
     print(f"Report: {path}")
 
 
@@ -63,7 +72,21 @@ def _keep(results: "xr.Dataset", condition: str) -> "xr.Dataset":
     kept = results.isel(
         run=[value in wanted or name in names.split() for value, names in zip(column, ignored, strict=True)]
     )
-    return kept.assign_attrs(note="; ".join(note for note in dict.fromkeys(kept["note"].values) if note))
+    return kept.assign_attrs(note=joined_notes(kept["note"].values))
+
+
+def _with_direction(results: "xr.Dataset", questions: Any) -> "xr.Dataset":
+    """The results with --better declared, or with a warning where the report rests on a guess."""
+    from sweep_jax.reports import summary
+
+    metric = questions.metric
+    if FLAGS.better:
+        return results.assign_attrs(better=json.dumps(json.loads(results.attrs["better"]) | {metric: FLAGS.better}))
+    if summary.direction(results, metric) or (questions.target is None and not questions.heat_map):
+        return results
+    guess = "lower" if summary.lower_is_better(results, metric) else "higher"
+    text = f"Nothing declares which way {metric} is better, so this report takes {guess}. Say it with --better."
+    return results.assign_attrs(warnings=f"{results.attrs['warnings']}\n{text}".strip())
 
 
 def _questions(results: "xr.Dataset") -> Any:

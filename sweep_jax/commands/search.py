@@ -25,6 +25,7 @@ from sweep_jax.types import Value
 
 FLAGS = flags.FLAGS
 VALIDATION_FRACTION = 0.2
+OPTIONS = ("search_trials", "search_batch", "search_seed")
 
 
 def define_flags() -> None:

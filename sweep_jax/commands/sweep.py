@@ -14,9 +14,9 @@ from sweep_jax.commands.program import run_program
 from sweep_jax.engine import hosts, runner
 from sweep_jax.engine.devices import format_bytes
 from sweep_jax.engine.dry_run import Preview, preview
-from sweep_jax.errors import InputError
+from sweep_jax.errors import InputError, warn
 from sweep_jax.grids import grid
-from sweep_jax.settings import RunConfig, ignored_settings, settings_of
+from sweep_jax.settings import RunConfig, settings_of
 from sweep_jax.store.folder import default_path
 from sweep_jax.types import Value
 
@@ -61,21 +61,25 @@ def sweep_command(
                 raise InputError("--dry_run cannot show a --search, whose trials depend on earlier results.")
             search.run_search(algorithm, axes, out, lambda algorithm, configs: _run(algorithm, configs, out))
             return
+        if idle := [name for name in search.OPTIONS if can_search and FLAGS[name].present]:
+            warn(f"--{idle[0]} has no effect without --search.")
         if not axes and example:
             axes = example
             print(f"No setting was given, so this runs an example: {' '.join(axes_as_flags(axes))}")
         configs = make_configs(axes) if make_configs else grid(algorithm.config(), **axes)
-        for name in sorted(set(axes).intersection(*map(ignored_settings, configs))):
-            print(f"note: --{name} has no effect with the other settings of this sweep.", file=sys.stderr)
         if FLAGS.dry_run:
             with terminal.progress_bar() as progress:
                 sizes = {"chunk_size": FLAGS.chunk_size, "memory_gib": FLAGS.memory_gib, "repeatable": FLAGS.repeatable}
-                plan = preview(algorithm, configs, out=out, progress=progress, **sizes)
+                plan = preview(
+                    algorithm, configs, out=out, flags=flagfile.expand(sys.argv[1:]), progress=progress, **sizes
+                )
             _print_preview(plan)
             return
         results = _run(algorithm, configs, out)
         if hosts.is_first():
             show(results)
+            if results["warnings"].values.any():
+                print("There were warnings, which the report lists.")
             print(f"Report: {out / 'report.html'}")
 
     run_program(main, f"{doc}\n{_GRID_HELP}")

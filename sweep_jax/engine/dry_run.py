@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 from sweep_jax import identity, own
 from sweep_jax.algorithm import Algorithm
 from sweep_jax.engine import runner
-from sweep_jax.engine.plan import distinct, plan_runs
+from sweep_jax.engine.plan import distinct, plan_runs, warnings_of
+from sweep_jax.errors import warn
 from sweep_jax.settings import RunConfig
+from sweep_jax.store import damage
 from sweep_jax.store.folder import ResultFolder
 
 
@@ -31,15 +33,17 @@ def preview(
     chunk_size: int | None = None,
     memory_gib: float | None = None,
     repeatable: bool = False,
+    flags: Sequence[str] | None = None,
     progress: runner.Progress = runner.no_progress,
 ) -> Preview:
     """Check and compile a sweep. The memory figures are the compiler's own."""
     runner.check_chunk_size(chunk_size)
-    runs = plan_runs(algorithm, configs)
+    runs = plan_runs(algorithm, configs, flags=flags)
+    warn(*warnings_of(runs))
     pending = distinct(runs)
     if out is not None:
-        ResultFolder(out).check(algorithm.name, runs)
-        pending = runner.unfinished(runs, ResultFolder(out))
+        runner.check_folder(algorithm, runs, folder := ResultFolder(out))
+        pending = [run for run in pending if not folder.is_finished(run.id) or damage.of_run(folder, run.id)]
     groups, workers, data_bytes, budget = runner.compile_runs(
         algorithm,
         pending,

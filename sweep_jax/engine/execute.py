@@ -181,11 +181,13 @@ class Training:
             measured: Mapping[str, Any] = {name: curve[row] for name, curve in curves.items()}
             if algorithm.finish:
                 measured = algorithm.finish(run.config, run.source.data, dict(measured))
-            record = {
+            record: dict[str, Json] = {
                 "status": "ok" if healthy[row] else "diverged",
                 "round": evaluation_rounds(run.config).tolist(),
                 "metrics": {name: np.asarray(values).tolist() for name, values in measured.items()},
             }
+            if algorithm.caveats and (caveats := list(algorithm.caveats(run.config, run.source.data, measured))):
+                record["warnings"] = caveats
             if self._folder:
                 model = None
                 if algorithm.model and healthy[row]:

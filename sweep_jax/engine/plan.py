@@ -2,19 +2,19 @@
 
 import dataclasses
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from sweep_jax import identity, own
+from sweep_jax import identity, own, unused
 from sweep_jax.algorithm import Algorithm
 from sweep_jax.engine.versions import Versions
 from sweep_jax.errors import InputError
 from sweep_jax.grids import MAX_RUNS
 from sweep_jax.parts.slots import Label
-from sweep_jax.settings import RunConfig, effective, validated
+from sweep_jax.settings import RunConfig, effective, settings_of, validated
 from sweep_jax.store.listing import ALGORITHM, Run, Source
 from sweep_jax.types import PyTree
 
@@ -27,8 +27,13 @@ def evaluation_rounds(config: RunConfig) -> np.ndarray:
     return np.append(np.arange(config.eval_every, config.rounds, config.eval_every), config.rounds)
 
 
-def plan_runs(algorithm: Algorithm, configs: Sequence[RunConfig], data: PyTree = None) -> list[Run]:
-    """Validate every config, load each data set once, and let the algorithm check each run."""
+def plan_runs(
+    algorithm: Algorithm, configs: Sequence[RunConfig], data: PyTree = None, flags: Sequence[str] | None = None
+) -> list[Run]:
+    """Validate every config, load each data set once, and let the algorithm check each run.
+
+    `flags` tells which settings were given. Without it, those count that differ from their default.
+    """
     if not 0 < len(configs) <= MAX_RUNS:
         raise InputError(f"A sweep needs from 1 to {MAX_RUNS:,} runs, not {len(configs):,}.")
     if strangers := [type(config).__name__ for config in configs if not isinstance(config, algorithm.config)]:
@@ -58,7 +63,40 @@ def plan_runs(algorithm: Algorithm, configs: Sequence[RunConfig], data: PyTree =
         runs.append(Run("", typed, config, source, found))
     if algorithm.is_own:
         runs = [dataclasses.replace(run, versions=versions.of(run.typed, run.config, run.source)) for run in runs]
-    return [dataclasses.replace(run, id=_id_of(algorithm, run)) for run in runs]
+
+    names = own.all_settings(typed_configs)
+    given = unused.changed_settings(typed_configs) if flags is None else dict(unused.given_flags(flags, names))
+    of_all = unused.overridden_flags(flags or (), names) + _unread_data_settings(algorithm, given, data)
+    return [
+        dataclasses.replace(
+            run,
+            id=_id_of(algorithm, run),
+            warnings=(*of_all, *ignored, *getattr(run.source.data, "warnings", ())),
+            better=_directions(algorithm, run.config),
+        )
+        for run, ignored in zip(runs, unused.without_effect([run.typed for run in runs], given), strict=True)
+    ]
+
+
+def warnings_of(runs: Iterable[Run]) -> list[str]:
+    return list(dict.fromkeys(text for run in runs for text in run.warnings))
+
+
+def _unread_data_settings(algorithm: Algorithm, given: Iterable[str], data: PyTree) -> list[str]:
+    """Beside `data=`, a data setting that is text still serves as the data's name."""
+    fields = [settings_of(algorithm.config).get(name) for name in sorted(given) if data is not None]
+    unread = [field for field in fields if field and field.data and (field.kind is not str or field.is_tuple)]
+    return [f"--{field.name} has no effect on data that is given as data=." for field in unread]
+
+
+def _directions(algorithm: Algorithm, config: RunConfig) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for owner in (algorithm, *own.own_objects(config).values()):
+        better = getattr(owner, "better", {})
+        if not isinstance(better, Mapping) or not all(value in ("higher", "lower") for value in better.values()):
+            raise InputError(f"{own.name_of(owner)}.better must map each metric's name to 'higher' or 'lower'.")
+        found |= better
+    return found
 
 
 def _id_of(algorithm: Algorithm, run: Run) -> str:

@@ -14,11 +14,12 @@ from sweep_jax.algorithm import Algorithm
 from sweep_jax.engine import compiler, devices, hosts
 from sweep_jax.engine.execute import Training
 from sweep_jax.engine.groups import Group
-from sweep_jax.engine.plan import compile_groups, distinct, plan_runs
-from sweep_jax.errors import InputError
+from sweep_jax.engine.plan import compile_groups, distinct, plan_runs, warnings_of
+from sweep_jax.engine.same_data import check_files_unchanged
+from sweep_jax.errors import InputError, warn
 from sweep_jax.reports.tables import write_tables
 from sweep_jax.settings import RunConfig
-from sweep_jax.store import checkpoint, results
+from sweep_jax.store import checkpoint, damage, results
 from sweep_jax.store.folder import ResultFolder
 from sweep_jax.store.listing import Run
 from sweep_jax.types import PyTree
@@ -59,7 +60,7 @@ def sweep(
     memory_gib: float | None = None,
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
     progress: Progress = no_progress,
-    flags: Sequence[str] = (),
+    flags: Sequence[str] | None = None,
     repeatable: bool = False,
 ) -> "xr.Dataset":
     """Train one run for each config, and return their curves over the dimensions `run` and `round`.
@@ -78,6 +79,7 @@ def sweep(
 
     Returns:
         A row for each config, with every setting, `run_id` and `status` ("ok" or "diverged") as coordinates.
+        Its coordinate `warnings` holds what was raised as a `ResultWarning`, a line for each.
 
     Raises:
         InputError: A setting, file or folder cannot be used. Nothing has been trained or overwritten.
@@ -87,18 +89,21 @@ def sweep(
         raise InputError(f"--checkpoint_seconds={checkpoint_seconds}: must be at least 0.")
     if out is None and jax.process_count() > 1:
         raise InputError("--out is needed on several hosts: name a folder that all of them can write.")
-    runs = plan_runs(algorithm, configs, data)
+    runs = plan_runs(algorithm, configs, data, flags)
+    if hosts.is_first():
+        warn(*warnings_of(runs))
     limits = Limits(chunk_size, memory_budget(memory_gib), repeatable)
-    rows, defaults = [run.row() for run in runs], identity.added_defaults(algorithm.config)
     if out is None:
         compiled = compile_runs(algorithm, distinct(runs), distinct(runs), limits, progress)
         records = _train(compiled, None, {}, checkpoint_seconds, progress)
-        return results.assemble(algorithm.name, rows, records, defaults)
+        return _collected(algorithm, runs, records)
 
     folder = ResultFolder(out)
-    folder.check(algorithm.name, runs)
+    check_folder(algorithm, runs, folder, is_loaded=data is None)
     _check_states_fit(_groups(algorithm, unfinished(runs, folder), compiler.Goals()), limits.budget)
-    with folder.claim(algorithm.name, runs, flags) if hosts.is_first() else contextlib.nullcontext():
+    with folder.claim(algorithm.name, runs, flags or ()) if hosts.is_first() else contextlib.nullcontext():
+        if hosts.is_first():
+            damage.set_aside_all(folder, [run.id for run in distinct(runs)])
         hosts.barrier("claimed")
         pending, places = unfinished(runs, folder), checkpoint.find(folder.in_flight)
         hosts.barrier("planned")
@@ -113,7 +118,22 @@ def sweep(
         if hosts.is_first():
             checkpoint.discard_finished(folder.in_flight, folder.is_finished)
             _write_report(algorithm, folder)
-    return results.assemble(algorithm.name, rows, folder.records([run.id for run in runs]), defaults)
+    return _collected(algorithm, runs, folder.records([run.id for run in runs]))
+
+
+def _collected(algorithm: Algorithm, runs: Sequence[Run], records: dict[str, dict[str, Any]]) -> "xr.Dataset":
+    if hosts.is_first():
+        warn(*(text for record in records.values() for text in record.get("warnings", ())))
+    return results.assemble(
+        algorithm.name, [run.row() for run in runs], records, identity.added_defaults(algorithm.config)
+    )
+
+
+def check_folder(algorithm: Algorithm, runs: Sequence[Run], folder: ResultFolder, is_loaded: bool = True) -> None:
+    """Refuse a folder that these runs cannot join. `is_loaded`: their data came from `algorithm.load`."""
+    manifest = folder.check(algorithm.name, runs)
+    if is_loaded:
+        check_files_unchanged(algorithm, manifest, runs, folder.path)
 
 
 def check_chunk_size(chunk_size: int | None) -> None:

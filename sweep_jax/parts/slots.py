@@ -70,6 +70,13 @@ def is_module(part: object) -> bool:
     return hasattr(part, "apply") and not isinstance(part, type)
 
 
+def mode_arguments(module: Any, is_training: bool) -> dict[str, Any]:
+    """What tells a Flax module whether it is being trained, in whichever of the usual spellings its call takes."""
+    spellings = dict.fromkeys(("train", "training", "is_training", "is_train"), is_training)
+    spellings |= dict.fromkeys(("deterministic", "inference", "use_running_average"), not is_training)
+    return {name: spellings[name] for name in inspect.signature(module.__call__).parameters if name in spellings}
+
+
 def asks_for(function: Any, given: int = 0) -> list[str]:
     """The parameters that still need a value after `given` positional arguments."""
     try:

@@ -17,7 +17,7 @@ def time_to_target(results: xr.Dataset, metric: str, target: float, against: str
     table, axes = summary.distinct_runs(results)
     curves = results[metric].values
     x = np.broadcast_to(results[against].values, curves.shape)
-    there = curves <= target if summary.lower_is_better(metric) else curves >= target
+    there = curves <= target if summary.lower_is_better(results, metric) else curves >= target
     there &= (results["status"].values == "ok")[:, None]
     first = np.where(there.any(axis=1), x[np.arange(len(x)), there.argmax(axis=1)], np.nan)
     rows = []
@@ -28,30 +28,53 @@ def time_to_target(results: xr.Dataset, metric: str, target: float, against: str
     return pd.DataFrame(rows)
 
 
-def paired_differences(results: xr.Dataset, metric: str, axis: str, baseline: Value) -> pd.DataFrame:
+def paired_differences(
+    results: xr.Dataset, metric: str, axis: str, baseline: Value, against: str = "round"
+) -> pd.DataFrame:
     """The final `metric` of each setting, minus that of the run with `axis=baseline` and the same seed.
 
     Runs with one seed see the same random draws, so the interval of their difference is often far narrower than that
     of either mean. Two runs are a pair if they agree in every other swept setting that both use. A pair in which
     either diverged is left out, and `pairs` counts the rest.
+
+    With `against`, a rising curve such as slots, each pair is compared at the most of it that both runs spent. The run
+    that went further is interpolated linearly, and a pair is left out if that lies before its first evaluation.
     """
     table, axes = summary.distinct_runs(results)
     table = table[table["status"] == "ok"]
     others = [name for name in axes if name != axis]
     is_baseline = table[axis] == baseline
-    references = [
-        (setting, runs.set_index("seed")[metric]) for setting, runs in summary.by_setting(table[is_baseline], others)
-    ]
+    references = list(summary.by_setting(table[is_baseline], others))
+    curves = results[metric].values
+    spent = np.broadcast_to(results[against].values, curves.shape)
+
+    def value_at(run: int, budget: float) -> float:
+        known = np.isfinite(spent[run] + curves[run])
+        return np.interp(budget, spent[run, known], curves[run, known], left=np.nan) if known.any() else np.nan
+
+    def compared(ours: int, theirs: int) -> tuple[float, float]:
+        if against == "round":
+            return table.at[ours, metric] - table.at[theirs, metric], np.nan
+        budget = min(table.at[ours, against], table.at[theirs, against])
+        return value_at(ours, budget) - value_at(theirs, budget), budget
+
     rows = []
     for setting, runs in summary.by_setting(table[~is_baseline & (table[axis] != summary.UNUSED)], axes):
         for reference, theirs in references:
             if all(
                 setting[name] == value or summary.UNUSED in (setting[name], value) for name, value in reference.items()
             ):
-                differences = (runs.set_index("seed")[metric] - theirs).dropna()
+                by_seed = dict(zip(theirs["seed"], theirs.index, strict=True))
+                pairs = [compared(run, by_seed[seed]) for run, seed in runs["seed"].items() if seed in by_seed]
+                differences, budgets = np.array([pair for pair in pairs if np.isfinite(pair[0])]).reshape(-1, 2).T
                 mean, half_width = map(float, summary.mean_interval(differences))
                 used = {name: value for name, value in reference.items() if value != summary.UNUSED}
-                rows.append(
-                    setting | used | {"pairs": len(differences), "difference": mean, "difference_interval": half_width}
-                )
-    return pd.DataFrame(rows, columns=[*axes, "pairs", "difference", "difference_interval"])
+                found = {"pairs": len(differences), "difference": mean, "difference_interval": half_width}
+                rows.append(setting | used | found | {f"at_{against}": float(summary.mean_interval(budgets)[0])})
+    at = [] if against == "round" else [f"at_{against}"]
+    return pd.DataFrame(rows, columns=[*axes, "pairs", *at, "difference", "difference_interval"])
+
+
+def is_spent(results: xr.Dataset, name: str) -> bool:
+    """Whether a curve rises in every run, as something that is used up does."""
+    return all((np.diff(curve[np.isfinite(curve)]) > 0).all() for curve in np.atleast_2d(results[name].values))

@@ -32,7 +32,7 @@ def heat_maps(results: xr.Dataset, metric: str, x: str, y: str) -> Figure | None
         return None
     panels = list(summary.by_setting(means, others))
     count = len(panels)
-    sign = 1 if summary.lower_is_better(metric) else -1
+    sign = 1 if summary.lower_is_better(results, metric) else -1
     if count > MAX_PANELS:
         panels = sorted(panels, key=lambda panel: np.nan_to_num((sign * panel[1][metric]).min(), nan=np.inf))
         panels = panels[:MAX_PANELS]

@@ -9,14 +9,14 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from sweep_jax.reports import summary
-from sweep_jax.reports.page import Section, write_page
+from sweep_jax.reports.page import Section, write_results_page
 from sweep_jax.reports.plots import new_figure, plain, plot_band
 
 MAX_NAMED_CURVES = 10
 
 
 def write_report(results: xr.Dataset, folder: Path) -> None:
-    write_page(folder, results.attrs["command"], standard_sections(results), results.attrs["note"])
+    write_results_page(folder, results, standard_sections(results))
 
 
 def standard_sections(results: xr.Dataset, against: str = "round", also: str | None = None) -> list[Section]:
@@ -53,8 +53,8 @@ def curves_figure(results: xr.Dataset, metric: str, against: str, ranked_by: str
     values = results[metric].values
     x = np.broadcast_to(results[against].values, values.shape)
     crowded = len(settings) > MAX_NAMED_CURVES
+    sign = 1 if summary.lower_is_better(results, ranked_by) else -1
     if crowded:
-        sign = 1 if summary.lower_is_better(ranked_by) else -1
         settings.sort(key=lambda item: np.nan_to_num(sign * item[1][ranked_by].mean(), nan=np.inf))
 
     figure, panel = new_figure(size=(10.0, 4.4))
@@ -74,6 +74,7 @@ def curves_figure(results: xr.Dataset, metric: str, against: str, ranked_by: str
         else:
             panel.set_ylim(heights.min() - 0.08 * np.ptp(heights), heights.max() + 0.08 * np.ptp(heights))
     panel.set(xlabel=plain(against), ylabel=plain(metric))
-    title = f"best {MAX_NAMED_CURVES} of {len(settings):,} by {ranked_by}; the rest in grey" if crowded else None
+    end = "lowest" if sign > 0 else "highest"
+    title = f"{end} {MAX_NAMED_CURVES} of {len(settings):,} by {ranked_by}; the rest in grey" if crowded else None
     figure.legend(loc="outside right upper", fontsize=8, frameon=False, title=title, title_fontsize=8)
     return figure

@@ -51,9 +51,14 @@ def sections(results: xr.Dataset, questions: Questions) -> list[Section]:
         figure = figures.intervals(table, axes, against, heading, zero_line=False)
         found.append(Section("target", heading, text, summary.readable(table), figure))
     if compare:
-        table = comparisons.paired_differences(results, metric, *compare)
+        equal = against if against != metric and comparisons.is_spent(results, against) else "round"
+        table = comparisons.paired_differences(results, metric, *compare, equal)
         heading = f"{metric} minus that of {summary.describe(dict([compare]))}"
+        if against != "round":
+            heading += ", at the last round" if equal == "round" else f", at equal {against}"
         text = "Runs are paired by seed. Each 95% interval stands alone, with no correction for the number of rows."
+        if equal != "round":
+            text += f" A pair is compared at the most {against} that both runs spent, by linear interpolation."
         figure = figures.intervals(table, axes, "difference", heading, zero_line=True)
         found.append(Section("differences", heading, text, summary.readable(table), figure))
     return [*found, shared_settings]

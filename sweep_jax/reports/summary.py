@@ -1,5 +1,7 @@
 """Statistics over seeds. Diverged runs are counted, and never enter a mean."""
 
+import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,6 +14,10 @@ from scipy.special import stdtrit
 from sweep_jax.types import Value
 
 UNUSED = "-"  # stands for the value of a setting that a run ignores
+_BUILT_IN_DIRECTIONS = {
+    "higher": re.compile(r"(test|validation|worst_device)_accuracy"),
+    "lower": re.compile(r"train_loss|test_mse|slots|(round_)?cost|erased_share|empty_rate|(test_)?wall_seconds"),
+}
 
 
 def mean_interval(values: ArrayLike, axis: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -27,8 +33,15 @@ def mean_interval(values: ArrayLike, axis: int = 0) -> tuple[np.ndarray, np.ndar
     return array.mean(axis), stdtrit(count - 1, 0.975) * array.std(axis, ddof=1) / np.sqrt(count)
 
 
-def lower_is_better(metric: str) -> bool:
-    return "accuracy" not in metric
+def direction(results: xr.Dataset, metric: str) -> str | None:
+    """Whether "higher" or "lower" is better, if that was declared or the metric is one of ours."""
+    ours = (way for way, names in _BUILT_IN_DIRECTIONS.items() if names.fullmatch(metric))
+    return json.loads(results.attrs["better"]).get(metric) or next(ours, None)
+
+
+def lower_is_better(results: xr.Dataset, metric: str) -> bool:
+    """Without a `direction` it is a guess, which the caller must make known."""
+    return (direction(results, metric) or ("higher" if "accuracy" in metric else "lower")) == "lower"
 
 
 def curve_names(results: xr.Dataset) -> list[str]:
@@ -43,7 +56,7 @@ def final_table(results: xr.Dataset) -> pd.DataFrame:
     columns = {name: results[name].values for name in [*results.attrs["settings"].split(), "status"]}
     columns |= {name: results[name].values[np.arange(len(last)), last] for name in curve_names(results)}
     columns |= {str(name): values.values for name, values in results.data_vars.items() if "round" not in values.dims}
-    return pd.DataFrame(columns | {name: results[name].values for name in ("run_id", "note")})
+    return pd.DataFrame(columns | {name: results[name].values for name in ("run_id", "note", "warnings")})
 
 
 def distinct_runs(results: xr.Dataset) -> tuple[pd.DataFrame, list[str]]:

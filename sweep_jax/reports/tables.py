@@ -17,8 +17,6 @@ def write_tables(folder: ResultFolder) -> "xr.Dataset":
     results = load_results(folder.path)
     if results.sizes["run"]:
         # Through memory, because HDF5 can crash the process when a write to a full disk fails.
-        content = results.to_netcdf(engine="h5netcdf")
-        with files.atomic_write(folder.path / "results.nc") as partial:
-            partial.write_bytes(content)
+        files.write_bytes(folder.path / "results.nc", results.to_netcdf(engine="h5netcdf"))
         files.write_csv(folder.path / "runs.csv", final_table(results))
     return results

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import logging
 import shutil
 import threading
@@ -76,14 +77,47 @@ def save(root: Path, run_ids: Sequence[str], snapshot: Snapshot) -> dict[str, Pl
     return {run_id: Place(snapshot.segments, folder, row) for row, run_id in enumerate(run_ids)}
 
 
+def chunks(root: Path) -> list[Path]:
+    """The folder of each chunk in flight."""
+    return [listing.parent for listing in sorted(root.glob("*/runs.json"))]
+
+
+def _steps(chunk: Path) -> list[int]:
+    """Orbax gives a step its plain number only once it is whole."""
+    return [int(path.name) for path in chunk.iterdir() if path.name.isdigit()]
+
+
+def _run_ids(chunk: Path) -> list[str]:
+    return files.read_json(chunk / "runs.json", ["run_ids"])["run_ids"]
+
+
+def verify(chunk: Path) -> None:
+    """Raise `DamagedError` unless the chunk's checkpoint can be restored, and Orbax can write the next beside it."""
+    from sweep_jax.store import checkpoint_item
+
+    if _folder(chunk.parent, _run_ids(chunk)) != chunk:
+        raise files.DamagedError(chunk / "runs.json", "it lists other runs than its folder holds")
+    for step in _steps(chunk):
+        checkpoint_item.read(chunk / str(step) / "default")
+        metadata = chunk / str(step) / "_CHECKPOINT_METADATA"
+        try:
+            json.loads(metadata.read_bytes())
+            with _manager(chunk) as (manager, item):
+                manager.restore(step, args=item())
+        except (MemoryError, PermissionError):
+            raise
+        except Exception as error:  # the arrays are whole, so whatever Orbax raises is about its own file
+            raise files.DamagedError(metadata, error) from None
+
+
 def find(root: Path) -> dict[str, Place]:
-    """The furthest checkpoint of each run. Orbax gives a step its plain number only once it is whole."""
+    """The furthest checkpoint of each run."""
     places: dict[str, Place] = {}
-    for listing in sorted(root.glob("*/runs.json")):
-        steps = [int(path.name) for path in listing.parent.iterdir() if path.name.isdigit()]
-        for row, run_id in enumerate(files.read_json(listing)["run_ids"]):
+    for chunk in chunks(root):
+        steps = _steps(chunk)
+        for row, run_id in enumerate(_run_ids(chunk)):
             if steps and (run_id not in places or places[run_id].segments < max(steps)):
-                places[run_id] = Place(max(steps), listing.parent, row)
+                places[run_id] = Place(max(steps), chunk, row)
     return places
 
 
@@ -108,8 +142,7 @@ def discard(root: Path, run_ids: Sequence[str]) -> None:
 def discard_finished(root: Path, is_finished: Callable[[str], bool]) -> None:
     """Remove the checkpoints that no unfinished run needs."""
     for folder in root.glob("*/"):
-        listing = folder / "runs.json"
-        if not listing.exists() or all(map(is_finished, files.read_json(listing)["run_ids"])):
+        if not (folder / "runs.json").exists() or all(map(is_finished, _run_ids(folder))):
             shutil.rmtree(folder)
     with contextlib.suppress(OSError):
         root.rmdir()

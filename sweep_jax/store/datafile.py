@@ -2,16 +2,17 @@
 
 import math
 import zipfile
-import zlib
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sweep_jax.errors import InputError
 from sweep_jax.store.files import require_known_version
 
 MAX_FILE_GIB = 64
+DEFAULT_TEST_FRACTION = 0.2
 
 
 class Split(NamedTuple):
@@ -32,14 +33,18 @@ def read_arrays(path: str | Path, required: tuple[str, ...] = ("x", "label")) ->
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_FILE_GIB * 2**30:
                 raise InputError(f"{path} unpacks to more than {MAX_FILE_GIB} GiB, the limit for a data file.")
-        with np.load(path, allow_pickle=False) as stored:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
             for name in stored.files:
                 if name.lower() in arrays:
                     raise InputError(f"{path} has two arrays named {name.lower()}, in different letter case.")
                 arrays[name.lower()] = _read_array(path, stored, name)
-    except (OSError, EOFError, zipfile.BadZipFile, zlib.error, MemoryError) as error:
+    except InputError:
+        raise
+    except Exception as error:  # damage can fail in the zip reader, in NumPy's or in Python's parser
         raise InputError(f"{path} is not a readable .npz file ({error}). Save it with numpy.savez.") from None
     require_known_version(path, np.squeeze(arrays.get("format_version", 1)).tolist())
+    if np.ndim(arrays.get("x", [])) == 0:
+        raise InputError(f"{path}: x has shape (); it needs a row for each sample.")
     if missing := [name for name in required if name not in arrays]:
         raise InputError(f"{path} has no array named {missing[0]}; it holds {', '.join(arrays) or 'none'}.")
     return arrays
@@ -48,6 +53,8 @@ def read_arrays(path: str | Path, required: tuple[str, ...] = ("x", "label")) ->
 def _read_array(path: Path, stored: np.lib.npyio.NpzFile, name: str) -> np.ndarray:
     try:
         return np.asarray(stored[name])
+    except (OverflowError, MemoryError):
+        raise InputError(f"{path}: the array {name} claims a size that no memory can hold.") from None
     except ValueError as error:
         advice = " Save numbers, or text as array.astype(str)." if "pickle" in str(error) else ""
         raise InputError(f"{path}: the array {name} cannot be read ({error}).{advice}") from None
@@ -99,39 +106,73 @@ def encode_labels(label: np.ndarray, samples: int, what: str) -> tuple[np.ndarra
     return codes.astype(np.int32), classes
 
 
+def recordings_of(recording: ArrayLike | None, samples: int, source: str) -> np.ndarray | None:
+    """Number each sample's recording, (samples,). None where every sample is a recording of its own."""
+    if recording is None:
+        return None
+    names = per_sample(np.asarray(recording), samples, f"{source}: recording")
+    distinct, numbers = np.unique(names, return_inverse=True)
+    return numbers if len(distinct) < samples else None
+
+
 def split_samples(
-    label: np.ndarray, test: np.ndarray | None, test_fraction: float, validation_fraction: float, seed: int, what: str
+    label: np.ndarray,
+    test: np.ndarray | None,
+    test_fraction: float,
+    validation_fraction: float,
+    seed: int,
+    what: str,
+    recording: np.ndarray | None = None,
 ) -> Split:
     """Split by the mask `test`, or else at random within each class. Validation samples come from the rest.
 
-    `what` names the data in messages.
+    A random split keeps the samples of one `recording` together. `what` names the data in messages.
     """
     generator = np.random.default_rng(seed)
     everything = np.arange(len(label))
+
+    def drawn(pool: np.ndarray, share: float) -> np.ndarray:
+        if recording is None:
+            return _stratified_share(generator, pool, label, share)
+        return _share_of_recordings(generator, pool, label, recording, share)
+
     if test is None:
-        tested = _stratified_share(generator, everything, label, test_fraction)
+        tested = drawn(everything, test_fraction)
     else:
         tested = everything[as_mask(per_sample(test, len(label), f"{what}: test"), f"{what}: test")]
     rest = np.setdiff1d(everything, tested)
+    whole = "" if recording is None else " A recording is never divided, so a class needs several."
     if not len(tested) or not len(rest):
-        cause = f"--test_fraction={test_fraction}" if test is None else "its array test"
+        cause, advice = (f"--test_fraction={test_fraction}", whole) if test is None else ("its array test", "")
         raise InputError(
-            f"{what}: {cause} leaves {len(rest)} training and {len(tested)} test samples; both are needed."
+            f"{what}: {cause} leaves {len(rest)} training and {len(tested)} test samples; both are needed.{advice}"
         )
-    validation = _stratified_share(generator, rest, label, validation_fraction)
+    validation = drawn(rest, validation_fraction)
     if validation_fraction > 0 and not len(validation):
-        raise InputError(f"--validation_fraction={validation_fraction} holds out no sample of {what}.")
+        raise InputError(f"--validation_fraction={validation_fraction} holds out no sample of {what}.{whole}")
     return Split(np.setdiff1d(rest, validation), validation, tested)
 
 
-def _stratified_share(generator: np.random.Generator, pool: np.ndarray, label: np.ndarray, share: float) -> np.ndarray:
+def _stratified_share(
+    generator: np.random.Generator, pool: np.ndarray, label: np.ndarray, share: float, at_least: int = 0
+) -> np.ndarray:
     """About `share` of each class in the pool, always leaving one of its samples behind."""
     shuffled = generator.permutation(pool)
     by_class = shuffled[np.argsort(label[shuffled], kind="stable")]
     classes = np.split(by_class, np.flatnonzero(np.diff(label[by_class])) + 1)
-    return np.sort(
-        np.concatenate([part[: min(math.floor(share * len(part) + 0.5), len(part) - 1)] for part in classes])
-    )
+    counts = [min(max(math.floor(share * len(part) + 0.5), at_least), len(part) - 1) for part in classes]
+    return np.sort(np.concatenate([part[:count] for part, count in zip(classes, counts, strict=True)]))
+
+
+def _share_of_recordings(
+    generator: np.random.Generator, pool: np.ndarray, label: np.ndarray, recording: np.ndarray, share: float
+) -> np.ndarray:
+    """The samples of about `share` of the pool's recordings. Those that hold several classes are a class together."""
+    _, first, numbers = np.unique(recording[pool], return_index=True, return_inverse=True)
+    kind = label[pool][first]
+    kind[numbers[label[pool] != kind[numbers]]] = -1
+    chosen = _stratified_share(generator, np.arange(len(first)), kind, share, at_least=int(share > 0))
+    return pool[np.isin(numbers, chosen)]
 
 
 def feature_scale(x: np.ndarray, axis: int | tuple[int, ...] | None) -> tuple[np.ndarray, np.ndarray]:

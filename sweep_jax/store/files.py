@@ -1,10 +1,11 @@
 """Writing files so that a reader, or a crash, never finds half of one."""
 
 import contextlib
+import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,19 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 PARTIAL_PREFIX = ".partial-"
+
+
+class DamagedError(InputError):
+    """A file of ours that was cut short or changed since it was written."""
+
+    def __init__(self, path: Path, cause: object) -> None:
+        self.path, self.fault = path, f"{path} is damaged ({' '.join(str(cause).split())[:200]})"
+        super().__init__(f"{self.fault}. Run its sweep again, which sets it aside and computes what it held.")
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextlib.contextmanager
@@ -36,19 +50,36 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
+def write_bytes(path: Path, content: bytes | memoryview) -> None:
+    with atomic_write(path) as partial:
+        partial.write_bytes(content)
+
+
 def write_json(path: Path, content: dict[str, Json], indent: int | None = None) -> None:
-    write_text(path, json.dumps({"format_version": FORMAT_VERSION, **content}, indent=indent))
+    content = {"format_version": FORMAT_VERSION, **content}
+    write_text(path, json.dumps(content | {"checksum": _content_checksum(content)}, indent=indent))
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    """Read a file of `write_json`, refusing a damaged one or a newer format by name."""
+def read_json(path: Path, keys: Sequence[str] = ()) -> dict[str, Any]:
+    """Read a file of `write_json` that holds `keys`, refusing a damaged one or a newer format by name.
+
+    Format 1 does not demand the checksum.
+    """
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
         version = content["format_version"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged or was not written by this toolkit: {error}") from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise DamagedError(path, error) from None
     require_known_version(path, version)
+    if content.pop("checksum", None) not in (None, _content_checksum(content)):
+        raise DamagedError(path, "its contents do not match its checksum")
+    if missing := [key for key in keys if key not in content]:
+        raise DamagedError(path, f"it has no entry {missing[0]}")
     return content
+
+
+def _content_checksum(content: dict[str, Json]) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
 
 def require_known_version(path: Path | str, version: Any) -> None:

@@ -5,6 +5,7 @@ import datetime
 import importlib.metadata
 import itertools
 import platform
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,10 @@ import jax
 import numpy as np
 
 from sweep_jax import identity
-from sweep_jax.errors import InputError
+from sweep_jax.errors import InputError, warn
 from sweep_jax.settings import settings_of
 from sweep_jax.store import files
-from sweep_jax.store.listing import Run
+from sweep_jax.store.listing import Run, merge_into
 from sweep_jax.types import Json, PyTree
 
 _LIBRARIES = ("wireless-jax", "jax", "jaxlib", "flax", "optax", "numpy", "orbax-checkpoint", "xarray")
@@ -78,16 +79,20 @@ class ResultFolder:
             cause = "it has no manifest.json" if self.path.is_dir() else "no such folder"
             raise InputError(f"{self.path} is not the result folder of a sweep: {cause}.")
         manifest = files.read_json(self._manifest)
+        if "runs" not in manifest and self._has_runs():
+            raise files.DamagedError(self._manifest, "it lists no runs")
         if "runs" not in manifest:
             raise InputError(f"{self.path} holds the output of {manifest.get('command')}, not the runs of a sweep.")
         return manifest
 
     def check(self, command: str, runs: Sequence[Run]) -> dict[str, Any]:
-        """Refuse a folder that these runs cannot join. Returns its manifest, or a blank one."""
-        if not _holds_files(self.path):
+        """Refuse a folder that these runs cannot join. Returns its manifest, or a blank one if that is unusable."""
+        if not _holds_files(self.path) or self._manifest_damage():
             return {"command": command, "data": {}, "invocations": [], "runs": []}
         if not self._manifest.exists():
-            raise InputError(f"--out={self.path} holds files that no sweep wrote. Name a new or empty folder.")
+            raise InputError(
+                f"--out={self.path} holds files that no sweep wrote, and no manifest.json. Name a new or empty folder."
+            )
         manifest = self.manifest()
         if manifest["command"] != command:
             raise InputError(f"--out={self.path} holds results of {manifest['command']}, not of {command}.")
@@ -112,6 +117,8 @@ class ResultFolder:
         except filelock.Timeout:
             raise InputError(f"--out={self.path} is being written by another sweep. Wait, or name another.") from None
         try:
+            if damage := self._manifest_damage():
+                self._set_manifest_aside(damage)
             self._list_runs(self.check(command, runs), runs, flags)
             for folder in (self.path, self.path / "runs", self.path / "checkpoints"):
                 folder.mkdir(exist_ok=True)
@@ -121,6 +128,37 @@ class ResultFolder:
         finally:
             lock.release()
 
+    def _has_runs(self) -> bool:
+        return (self.path / "runs").is_dir() and (self.path / "checkpoints").is_dir()
+
+    def _manifest_damage(self) -> files.DamagedError | None:
+        """Without the folders of a sweep beside it, an unreadable manifest.json may be another program's."""
+        try:
+            if self._manifest.exists():
+                self.manifest()
+        except files.DamagedError as error:
+            if self._has_runs():
+                return error
+            raise InputError(f"{error.fault}, or no sweep wrote it. Name a new or empty folder.") from None
+        return None
+
+    def _set_manifest_aside(self, damage: files.DamagedError) -> None:
+        """Copies, so that a crash here leaves a folder that is still known for ours. The tables may list other runs."""
+        place = self.place_aside()
+        for name in (self._manifest.name, "runs.csv", "results.nc"):
+            if (self.path / name).exists():
+                shutil.copy2(self.path / name, place)
+        warn(
+            f"{damage.fault}, and is now in {place} with the tables made from it. No run is lost: those of other "
+            "commands in this folder are listed again, without training, when those commands are run again."
+        )
+
+    def place_aside(self) -> Path:
+        """A new folder for damaged files."""
+        place = next(path for n in itertools.count(1) if not (path := self.path / "damaged" / str(n)).exists())
+        place.mkdir(parents=True)
+        return place
+
     def _list_runs(self, manifest: dict[str, Json], runs: Sequence[Run], flags: Sequence[str]) -> None:
         of_data = {name for name, field in settings_of(runs[0].config.__class__).items() if field.data}
 
@@ -128,9 +166,13 @@ class ResultFolder:
             settings = sorted((name, value) for name, value in row["settings"].items() if name not in of_data)
             return repr([row["run_id"], row["note"], settings])
 
-        listed = {key(row) for row in manifest["runs"]}
+        listed = {key(row): row for row in manifest["runs"]}
         rows = [run.row() | {"invocation": len(manifest["invocations"])} for run in runs]
-        manifest["runs"] += [row for row in rows if key(row) not in listed]
+        for row in rows:
+            if key(row) in listed:
+                merge_into(listed[key(row)], row)
+            else:
+                manifest["runs"].append(row)
         manifest["data"] |= {run.source.name: run.source.fingerprint for run in runs}
         manifest["defaults"] = manifest.get("defaults", {}) | identity.added_defaults(runs[0].config.__class__)
         manifest["invocations"].append({"flags": list(flags), "directory": str(Path.cwd()), **environment()})
@@ -138,11 +180,13 @@ class ResultFolder:
 
     def records(self, run_ids: Sequence[str]) -> dict[str, dict[str, Json]]:
         """The records of those runs that have finished."""
-        paths = {run_id: self.path / "runs" / f"{run_id}.json" for run_id in run_ids}
-        return {run_id: files.read_json(path) for run_id, path in paths.items() if path.exists()}
+        return {run_id: self.record(run_id) for run_id in run_ids if self.is_finished(run_id)}
+
+    def record(self, run_id: str) -> dict[str, Json]:
+        return files.read_json(self.record_path(run_id), ("status", "round", "metrics"))
 
     def is_finished(self, run_id: str) -> bool:
-        return (self.path / "runs" / f"{run_id}.json").exists()
+        return self.record_path(run_id).exists()
 
     def save_run(self, run_id: str, record: dict[str, Json], model: Mapping[str, PyTree] | None) -> None:
         """The record is written last, so a finished run always has its model."""
@@ -151,7 +195,29 @@ class ResultFolder:
             arrays: Any = {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
             with files.atomic_write(self.model_path(run_id)) as partial:
                 np.savez(partial, format_version=files.FORMAT_VERSION, **arrays)
-        files.write_json(self.path / "runs" / f"{run_id}.json", record)
+                record = record | {"model_checksum": files.checksum(partial)}
+        files.write_json(self.record_path(run_id), record)
+
+    def model_arrays(self, run_id: str) -> dict[str, np.ndarray]:
+        """A run's model by the paths of its arrays. Where no checksum is at hand, the archive's own serve."""
+        path, expected = self.model_path(run_id), None
+        with contextlib.suppress(FileNotFoundError, files.DamagedError):
+            expected = self.record(run_id).get("model_checksum")
+        if expected not in (None, files.checksum(path)):
+            raise files.DamagedError(path, "its contents do not match the checksum in its run's record")
+        try:
+            with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+                arrays = dict(stored)
+            version = int(arrays.pop("format_version"))
+        except MemoryError:
+            raise
+        except Exception as error:  # damage can fail in the zip reader, in NumPy's or in Python's parser
+            raise files.DamagedError(path, error) from None
+        files.require_known_version(path, version)
+        return arrays
+
+    def record_path(self, run_id: str) -> Path:
+        return self.path / "runs" / f"{run_id}.json"
 
     def model_path(self, run_id: str) -> Path:
         return self.path / "checkpoints" / f"{run_id}.npz"

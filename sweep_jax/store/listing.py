@@ -1,7 +1,7 @@
 """A planned run, and the row by which a result folder lists it."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from sweep_jax import identity
@@ -34,6 +34,8 @@ class Run:
     config: RunConfig  # the config that trains: ignored settings are at their defaults
     source: Source
     versions: Mapping[str, Version] = dataclasses.field(default_factory=dict, hash=False)
+    warnings: tuple[str, ...] = ()
+    better: Mapping[str, str] = dataclasses.field(default_factory=dict, hash=False)  # of a user's own metrics
 
     def row(self) -> Row:
         labels = {name: version.label for name, version in self.versions.items()}
@@ -42,11 +44,26 @@ class Run:
             "settings": identity.stored_values(self.typed, labels),
             "ignored": ignored_settings(self.typed),
             "data": self.source.fingerprint,
-            "note": str(getattr(self.source.data, "note", "") or ""),
+            "note": joined_notes([getattr(self.source.data, "note", ""), getattr(self.typed, "data_note", "")]),
         }
+        row |= {name: value for name, value in (("warnings", [*self.warnings]), ("better", {**self.better})) if value}
         if self.versions:
             row |= {"versions": dict(self.versions), "group": identity.group_id(self.config, labels, row["data"])}
         return row
+
+
+def joined_notes(notes: Iterable[object]) -> str:
+    """Each note once."""
+    return "; ".join(dict.fromkeys(part for note in notes if note for part in str(note).split("; ")))
+
+
+def merge_into(row: Row, again: Row) -> None:
+    """Keep all that was said of a run that is listed twice."""
+    row["note"] = joined_notes([row["note"], again["note"]])
+    if "warnings" in again:
+        row["warnings"] = list(dict.fromkeys([*row.get("warnings", ()), *again["warnings"]]))
+    if "better" in again:
+        row["better"] = again["better"]
 
 
 def with_versions_apart(rows: Sequence[Row]) -> list[Row]:

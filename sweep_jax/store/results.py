@@ -1,7 +1,7 @@
 """Finished runs as an xarray Dataset, and reading a result folder back."""
 
 import json
-import zipfile
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from sweep_jax import own
-from sweep_jax.errors import InputError
+from sweep_jax.errors import InputError, warn
 from sweep_jax.parts.slots import Label
 from sweep_jax.settings import settings_of, validated
 from sweep_jax.store import files
 from sweep_jax.store.folder import ResultFolder
-from sweep_jax.store.listing import Row, with_versions_apart
+from sweep_jax.store.listing import Row, joined_notes, merge_into, with_versions_apart
 from sweep_jax.types import Json, PyTree
 
 if TYPE_CHECKING:
@@ -57,14 +57,30 @@ def assemble(
     columns["status"] = [record["status"] for record in finished]
     columns["ignored"] = [" ".join(_ignored(row, names)) for row in rows]
     columns["note"] = [row["note"] for row in rows]
+    said = ([*row.get("warnings", ()), *record.get("warnings", ())] for row, record in zip(rows, finished, strict=True))
+    columns["warnings"] = ["\n".join(" ".join(text.splitlines()) for text in dict.fromkeys(texts)) for texts in said]
     coordinates: dict[str, Any] = {name: ("run", _column(values)) for name, values in columns.items()}
     attributes = {
         "format_version": files.FORMAT_VERSION,
         "command": command,
         "settings": " ".join(names),
-        "note": "; ".join(note for note in dict.fromkeys(columns["note"]) if note),
+        "note": joined_notes(dict.fromkeys(columns["note"])),
+        "warnings": "",  # those of no one run
+        "better": json.dumps({name: way for row in rows for name, way in row.get("better", {}).items()}),
     }
     return xr.Dataset(variables, {"run": np.arange(len(rows)), "round": rounds, **coordinates}, attributes)
+
+
+def all_warnings(results: "xr.Dataset") -> list[str]:
+    """Each warning once, for a report. One that does not hold for every run says for how many it does."""
+    by_run: dict[str, set[str]] = {}
+    for run_id, texts in zip(results["run_id"].values, results["warnings"].values, strict=True):
+        by_run.setdefault(run_id, set()).update(texts.splitlines())
+    counts = Counter(text for texts in by_run.values() for text in sorted(texts))
+    shares = {
+        text: "" if count == len(by_run) else f" ({count:,} of {len(by_run):,} runs)" for text, count in counts.items()
+    }
+    return [*results.attrs["warnings"].splitlines(), *(text + share for text, share in shares.items())]
 
 
 def _ignored(row: Row, names: Sequence[str]) -> list[str]:
@@ -83,7 +99,11 @@ def _column(values: Sequence[Any]) -> np.ndarray:
 
 
 def load_results(*folders: str | Path) -> "xr.Dataset":
-    """Read the finished runs of one or more result folders of the same command, even while a sweep writes them."""
+    """Read the finished runs of one or more result folders of the same command, even while a sweep writes them.
+
+    A run whose record is damaged is left out with a warning.
+    """
+    damaged: list[str] = []
     rows: dict[str, Json] = {}
     records: dict[str, Json] = {}
     commands = {}
@@ -94,19 +114,33 @@ def load_results(*folders: str | Path) -> "xr.Dataset":
         manifest = folder.manifest()
         commands[manifest["command"]] = folder.path
         defaults |= manifest.get("defaults", {})
-        records |= folder.records([row["run_id"] for row in manifest["runs"]])
+        for run_id in filter(folder.is_finished, dict.fromkeys(row["run_id"] for row in manifest["runs"])):
+            try:
+                records[run_id] = folder.record(run_id)
+            except files.DamagedError as error:
+                damaged.append(f"{error.fault}, so that run is left out. Run its sweep again to compute it.")
+        of_data = {name for source in manifest["data"] for name in json.loads(source)}
         for name, fingerprint in manifest["data"].items():
             if fingerprints.setdefault(name, fingerprint) != fingerprint:
                 raise InputError(f"{folder.path} and an earlier folder hold runs on different data, both named {name}.")
         for row in manifest["runs"]:
             # One data set under two paths is one setting, so that its seeds are averaged together.
-            named = {name: row["settings"][name] for name in json.loads(next(iter(manifest["data"])))}
-            row["settings"] |= data_settings.setdefault(row["data"], named)
-            rows.setdefault(repr([row["run_id"], row["settings"]]), row)
+            named = {name: value for name, value in row["settings"].items() if name in of_data}
+            first = data_settings.setdefault(row["data"], named)
+            row["settings"] = {
+                name: v for name, v in row["settings"].items() if name in first or name not in named
+            } | first
+            rows.setdefault(key := repr([row["run_id"], sorted(row["settings"].items())]), row)
+            merge_into(rows[key], row)
     if len(commands) != 1:
         found = ", ".join(f"{path} is of {command}" for command, path in commands.items())
         raise InputError(f"Results can be read from folders of one command: {found or 'none was given'}.")
-    return assemble(next(iter(commands)), list(rows.values()), records, defaults)
+    warn(*damaged)
+    listed = {row["run_id"] for row in rows.values()}
+    missing = len(listed - records.keys())
+    unfinished = [f"{missing:,} of the {len(listed):,} runs have not finished, and are left out."] if missing else []
+    results = assemble(next(iter(commands)), list(rows.values()), records, defaults)
+    return results.assign_attrs(warnings="\n".join([*damaged, *unfinished]))
 
 
 def load_config(folder: str | Path, run_id: str, config_type: type[T], **overrides: object) -> T:
@@ -127,19 +161,10 @@ def stored_config(config_type: type[T], stored: Mapping[str, Json], overrides: M
 
 def load_model(folder: str | Path, run_id: str) -> dict[str, PyTree]:
     """The nested dict of arrays that `Algorithm.model` gave for a finished run."""
-    path = ResultFolder(folder).model_path(run_id)
-    if not path.exists():
+    if not ResultFolder(folder).model_path(run_id).exists():
         raise InputError(f"{folder} has no model of run {run_id}: it is unknown, unfinished or diverged.")
-    try:
-        with np.load(path, allow_pickle=False) as stored:
-            arrays = dict(stored)
-        files.require_known_version(path, int(arrays.pop("format_version")))
-    except InputError:
-        raise
-    except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is damaged: {error}") from None
     model: dict[str, PyTree] = {}
-    for name, array in arrays.items():
+    for name, array in ResultFolder(folder).model_arrays(run_id).items():
         *parents, leaf = name.split("/")
         branch = model
         for parent in parents:

@@ -9,7 +9,7 @@ def read(tmp_path):
     def read(text, required=("receiver", "arrival_time")):
         path = tmp_path / "table.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_table(path, required, optional=("user",))
+        return read_table(path, required, optional=("user",)).rows
 
     return read
 
@@ -63,3 +63,12 @@ def test_a_fault_is_named(read, text, cause):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match="does not exist"):
         read_table(tmp_path / "absent.csv", ["a"])
+
+
+def test_rows_and_columns_that_are_passed_over_are_named(tmp_path):
+    (path := tmp_path / "t.csv").write_text(
+        "7,0.1\nreceiver,Arrival (s),remark,,blank\n1,0.5,late,x\n# a remark\n# 2,0.7\n"
+    )
+    rows, warnings = read_table(path, ("receiver", "arrival_s"))
+    assert [row["arrival_s"] for row in rows] == ["0.5"]
+    assert [text.rpartition(": ")[2] for text in warnings] == ["remark, number 4.", "1, 5."]

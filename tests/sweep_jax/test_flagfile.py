@@ -1,6 +1,6 @@
 import pytest
 
-from sweep_jax import InputError
+from sweep_jax import InputError, ResultWarning
 from sweep_jax.commands.flagfile import expand
 
 
@@ -34,3 +34,25 @@ def test_a_bad_flagfile_is_refused_with_its_cause(tmp_path, monkeypatch, content
     (tmp_path / "a.flags").write_bytes(content)
     with pytest.raises(InputError, match=rf"a\.flags.*{cause}"):
         expand(["--flagfile=a.flags"])
+
+
+@pytest.mark.parametrize(
+    ("line", "value"),
+    [
+        ("--out=\u201cmy data.npz\u201d", "my data.npz"),
+        ("--out \u2018my data\u2019  # it's mine", "my data"),
+        ("\u2013out=\u201erun #2\u201c # kept", "run #2"),
+        ("--out=Ann\u2019s  # don't move", "Ann\u2019s"),
+    ],
+)
+def test_a_word_processors_quotes_and_dashes_are_read(tmp_path, line, value):
+    (path := tmp_path / "study.flags").write_text(line, encoding="utf-8")
+    assert expand([f"--flagfile={path}"]) == [f"--out={value}"]
+
+
+def test_a_hash_that_may_belong_to_a_value_is_never_cut_in_silence(tmp_path, cases):
+    with pytest.raises(InputError, match=r"line 1: '#2' may be a comment or a part of --out"):
+        expand([f"--flagfile={cases / 'hash.flags'}"])
+    (path := tmp_path / "study.flags").write_text("--out=run # 2\n--fill.weight=1 #best")
+    with pytest.warns(ResultWarning, match="'# 2' is taken for a comment"):
+        assert expand([f"--flagfile={path}"]) == ["--out=run", "--fill.weight=1"]

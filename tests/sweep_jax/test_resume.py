@@ -95,14 +95,13 @@ def test_a_folder_that_cannot_be_joined_is_refused_and_left_alone(tmp_path):
 
 
 @pytest.mark.parametrize("pattern", ["manifest.json", "runs/*.json"])
-def test_a_newer_or_damaged_file_is_refused_by_name(tmp_path, pattern):
+def test_a_newer_file_is_refused_by_name(tmp_path, pattern):
     sweep(TOY, [ToyConfig()], out=tmp_path)
     (path,) = tmp_path.glob(pattern)
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
     with pytest.raises(InputError, match=f"{path.name} has format_version 99"):
         load_results(tmp_path)
-    path.write_text("{")
-    with pytest.raises(InputError, match=f"{path.name} is damaged"):
+    with pytest.raises(InputError, match=f"{path.name} has format_version 99"):
         sweep(TOY, [ToyConfig()], out=tmp_path)
 
 

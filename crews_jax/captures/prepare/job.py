@@ -8,6 +8,7 @@ import multiprocessing
 import os
 import signal
 import threading
+import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -75,16 +76,32 @@ def make_samples(
             done += count
             progress(done, total)
 
+    transmitters = []
     for part in parts:
         with np.load(part.path) as stored:
             rows = slice(part.start, part.start + len(part.recordings))
             samples.x[rows], samples.present[rows], samples.seconds[rows] = (
                 stored[name] for name in ("x", "present", "seconds")
             )
-            faults, formats = json.loads(stored["log"].tobytes())
+            faults, formats, addresses = json.loads(stored["log"].tobytes())
         samples.faults += [Fault(*fault) for fault in faults]
         samples.formats.update(formats)
+        transmitters += addresses
+    samples.faults += _changes_of_transmitter(transmitters)
     return samples
+
+
+def _changes_of_transmitter(files: list[list[str]]) -> Iterator[Fault]:
+    """The captures whose packets come from another address than most of that receiver's, such as a neighbour's."""
+    counts: dict[str, Counter[str]] = {}
+    for _, receiver, _, address in files:
+        counts.setdefault(receiver, Counter())[address] += 1
+    for recording, receiver, path, address in files:
+        if address != (usual := counts[receiver].most_common(1)[0][0]):
+            cause = (
+                f"the transmitter changes: it is {address} here, and {usual} in other recordings of receiver {receiver}"
+            )
+            yield Fault(recording, receiver, path, f"{cause}; choose one with --transmitter", skipped=False)
 
 
 def remove_parts(parts_folder: Path) -> None:
@@ -135,8 +152,8 @@ def _write_part(part: _Part) -> int:
 
     with threadpoolctl.threadpool_limits(1):  # the matrices are small, so BLAS threads would only wait for each other
         samples = [make_sample(recording, part.receivers, part.kind, part.recipe) for recording in part.recordings]
-    x, present, seconds, faults, formats = zip(*samples, strict=True)
-    log = json.dumps([[entry for entries in lists for entry in entries] for lists in (faults, formats)])
+    x, present, seconds, *logs = zip(*samples, strict=True)
+    log = json.dumps([[entry for entries in lists for entry in entries] for lists in logs])
     with atomic_write(part.path) as partial:
         np.savez(partial, x=x, present=present, seconds=seconds, log=np.frombuffer(log.encode(), np.uint8))
     return len(samples)
@@ -165,6 +182,7 @@ def _cores() -> list[int]:
 def _start_worker(started: Any, workers: int) -> None:
     """Give a new process its own share of the cores, so that the thread pools of all of them do not compete."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    warnings.simplefilter("ignore")  # ours travel as faults, and no library's belong on the terminal
     jax.config.update("jax_platforms", "cpu")
     with started.get_lock():
         rank, started.value = started.value, started.value + 1

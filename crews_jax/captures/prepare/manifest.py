@@ -1,40 +1,43 @@
 """A user's own list of captures: a row for each recording and receiver."""
 
+import contextlib
+import functools
+import os
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
-from crews_jax.captures.recording import Catalogue, Recording, natural_order
+from crews_jax.captures.recording import SPLIT_FACTS, Catalogue, Recording, natural_order
 from crews_jax.data.spreadsheet import Row, read_table
+from sweep_jax import InputError
+from sweep_jax.store.names import NO_VALUE, likeness, plain_name
 
 MAX_RECEIVERS = 64
 MAX_NAME_LENGTH = 200
-_WHOLE_NUMBER = re.compile(r"0*([0-9]{1,18}?)(?:[.,]0{1,2})?")
 _REFORMATTED_NUMBER = re.compile(r"\d([.,]\d+)?[eE][+-]\d+|[1-9]\d{0,2}([.,' ]\d{3}){1,2}")
-_NO_VALUE = re.compile(r"n/a|nan|null|-|\?|#[a-z/0]+[!?]|#n/a", re.IGNORECASE)
 
 
 def read_manifest(path: str | Path) -> Catalogue:
     """Recordings, receivers and classes come in the order of their names, whatever the order of the rows."""
     path = Path(path).expanduser()
-    rows = read_table(path, ("recording", "receiver", "path", "label"), optional=("user",))
-    columns = ["recording", "receiver", "label"] + (["user"] if any(row["user"] for row in rows) else [])
-    names = {column: _names(rows, column) for column in columns}
+    rows, warnings = read_table(path, ("recording", "receiver", "path", "label"), optional=SPLIT_FACTS)
+    recording_of, receiver_of = _names(rows, "recording"), _names(rows, "receiver")
+    labels, facts = _of_recordings(rows, recording_of, "label"), {}
+    for fact in [fact for fact in SPLIT_FACTS if any(row[fact] for row in rows)]:
+        try:
+            facts[fact] = _of_recordings(rows, recording_of, fact)
+        except InputError as error:
+            if fact == "user":
+                raise
+            warnings.append(f"The column {fact} is not used. {error}")  # it may hold a remark, or a receiver's place
 
     files: dict[str, dict[str, str]] = {}
-    first_row: dict[str, int] = {}
     receivers: set[str] = set()
-    for index, row in enumerate(rows):
-        recording, receiver = names["recording"][index], names["receiver"][index]
-        first = first_row.setdefault(recording, index)
-        for column in columns[2:]:
-            if names[column][index] != names[column][first]:
-                raise row.error(
-                    f"recording {recording} has the {column} {row[column]!r} here and {rows[first][column]!r} on line "
-                    f"{rows[first].line}. Give each recording a name of its own."
-                )
-        file = str(path.absolute().parent / _relative_path(row))
+    listing = functools.cache(_entries_by_likeness)
+    for row, recording, receiver in zip(rows, recording_of, receiver_of, strict=True):
+        file = str(_as_on_disk(path.absolute().parent / _relative_path(row), listing))
         if files.setdefault(recording, {}).setdefault(receiver, file) != file:
             raise row.error(f"recording {recording} already has another capture for receiver {receiver}.")
         receivers.add(receiver)
@@ -43,32 +46,34 @@ def read_manifest(path: str | Path) -> Catalogue:
 
     ordered = tuple(sorted(receivers, key=natural_order))
     recordings = [
-        Recording(
-            name,
-            names["label"][first_row[name]],
-            tuple(map(files[name].get, ordered)),
-            {"user": names["user"][first_row[name]]} if "user" in names else {},
-        )
+        Recording(name, labels[name], tuple(map(files[name].get, ordered)), {f: of[name] for f, of in facts.items()})
         for name in sorted(files, key=natural_order)
     ]
     uses = Counter(file for captures in files.values() for file in captures.values())
-    repeated = [file for file, count in uses.items() if count > 1]
-    warnings = (f"{len(repeated):,} captures are listed more than once, such as {repeated[0]}.",) if repeated else ()
-    classes = tuple(sorted(set(names["label"]), key=natural_order))
-    return Catalogue("raw", recordings, ordered, classes, warnings=warnings)
+    if repeated := [file for file, count in uses.items() if count > 1]:
+        warnings.append(f"{len(repeated):,} captures are listed more than once, such as {repeated[0]}.")
+    classes = tuple(sorted(set(labels.values()), key=natural_order))
+    return Catalogue("raw", recordings, ordered, classes, warnings=tuple(warnings))
 
 
-def plain_name(text: str) -> str:
-    """`3`, `03` and `3.0` are one name, since spreadsheets turn each into the others."""
-    number = _WHOLE_NUMBER.fullmatch(unicodedata.normalize("NFKC", text))
-    return number[1] if number else " ".join(text.split())
+def _of_recordings(rows: list[Row], recording_of: list[str], column: str) -> dict[str, str]:
+    """A column's value for each recording, on which its rows must agree."""
+    first: dict[str, tuple[str, Row]] = {}
+    for row, recording, name in zip(rows, recording_of, _names(rows, column), strict=True):
+        known, earlier = first.setdefault(recording, (name, row))
+        if name != known:
+            raise row.error(
+                f"recording {recording} has the {column} {row[column]!r} here and {earlier[column]!r} on line "
+                f"{earlier.line}. Give each recording a name of its own."
+            )
+    return {recording: name for recording, (name, _) in first.items()}
 
 
 def _names(rows: list[Row], column: str) -> list[str]:
     names = [plain_name(row[column]) for row in rows]
     spellings: dict[str, tuple[str, int]] = {}
     for row, name in zip(rows, names, strict=True):
-        if not name or _NO_VALUE.fullmatch(name):
+        if not name or NO_VALUE.fullmatch(name):
             raise row.error(f"{column} is {name!r}, which stands for a missing value. Fill it in, or remove the row.")
         if _REFORMATTED_NUMBER.fullmatch(name):  # an exponent drops digits, which can merge two recordings
             raise row.error(
@@ -77,7 +82,7 @@ def _names(rows: list[Row], column: str) -> list[str]:
             )
         if len(name) > MAX_NAME_LENGTH:
             raise row.error(f"{column} is longer than {MAX_NAME_LENGTH} characters.")
-        spelling, line = spellings.setdefault(_likeness(name), (name, row.line))
+        spelling, line = spellings.setdefault(likeness(name), (name, row.line))
         if spelling != name:
             raise row.error(
                 f"{column} is {name!r} here and {spelling!r} on line {line}. "
@@ -86,9 +91,25 @@ def _names(rows: list[Row], column: str) -> list[str]:
     return names
 
 
-def _likeness(name: str) -> str:
-    """Equal for names that are more likely one name mistyped than two."""
-    return unicodedata.normalize("NFKC", name).casefold().rstrip(".,;: ")
+def _as_on_disk(path: Path, listing: Callable[[Path], dict[str, list[Path]]]) -> Path:
+    """macOS and Windows find a file in any letter case, and macOS with its accents in either Unicode form."""
+    if os.path.exists(path) or path.parent == path:  # noqa: PTH110  (unlike Path.exists, it never raises)
+        return path
+    alike = listing(_as_on_disk(path.parent, listing)).get(_loosely(path.name), [])
+    exact = [entry for entry in alike if unicodedata.normalize("NFC", entry.name) == path.name]
+    return found[0] if len(found := exact or alike) == 1 else path
+
+
+def _entries_by_likeness(folder: Path) -> dict[str, list[Path]]:
+    entries: dict[str, list[Path]] = {}
+    with contextlib.suppress(OSError, ValueError):  # the reader names a missing file
+        for entry in folder.iterdir():
+            entries.setdefault(_loosely(entry.name), []).append(entry)
+    return entries
+
+
+def _loosely(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _relative_path(row: Row) -> str:

@@ -27,6 +27,7 @@ class Sample(NamedTuple):
     seconds: float
     faults: list[Fault]
     formats: list[str]  # what each file in use turned out to be
+    transmitters: list[tuple[str, str, str, str]] = []  # of each file in use: its recording, receiver, path and address
 
 
 def make_sample(recording: Recording, receivers: tuple[str, ...], kind: Kind, recipe: Recipe) -> Sample:
@@ -41,22 +42,23 @@ def make_sample(recording: Recording, receivers: tuple[str, ...], kind: Kind, re
             fault = Fault(recording.name, "", str(paths[0]), error.cause)
             return Sample(x, np.zeros(len(receivers), bool), 0.0, [fault], [])
 
-    seconds = statistics.median_high([view.seconds for view in views if isinstance(view, Spectrogram)] or [0.0])
-    present, faults = np.zeros(len(receivers), bool), []
+    length, seconds = _durations([view for view in views if isinstance(view, Spectrogram)])
+    present, faults, transmitters = np.zeros(len(receivers), bool), [], []
     for index, view in enumerate(views):
         if isinstance(view, Spectrogram):
-            view = _compare_duration(view, seconds, recipe)
+            view = _compare_duration(view, length, seconds, recipe)
         place = recording.name, receivers[index], paths[index] or ""
         if isinstance(view, Spectrogram):
             x[index], present[index] = np.sqrt(view.power), True
             faults += [Fault(*place, remark, skipped=False) for remark in view.remarks]
+            transmitters += [(*place, view.transmitter)] if view.transmitter else []
         else:
             faults.append(Fault(*place, view.cause))
     if kind == "raw":
         formats = [name for name, is_used in zip(formats, present, strict=True) if is_used]
     else:
         formats = [f"Widar {kind.upper()}"] if present.any() else []
-    return Sample(x, present, seconds, faults, formats)
+    return Sample(x, present, seconds, faults, formats, transmitters)
 
 
 def _raw_views(recording: Recording, recipe: Recipe) -> tuple[_Views, list[str]]:
@@ -99,9 +101,17 @@ def _bvp_views(recording: Recording, recipe: Recipe) -> _Views:
     return [Spectrogram(power, seconds) for power in rebin(smooth, recipe)]
 
 
-def _compare_duration(view: Spectrogram, seconds: float, recipe: Recipe) -> Spectrogram | CaptureError:
+def _durations(views: list[Spectrogram]) -> tuple[float, float]:
+    """The median capture's length without its long gaps, and the recording's. A gap counts only if all have one."""
+    length = statistics.median_high([view.seconds - view.silence for view in views] or [0.0])
+    if not views or any(not view.silence and view.seconds >= MIN_DURATION_SHARE * length for view in views):
+        return length, length
+    return length, statistics.median_high(view.seconds for view in views)
+
+
+def _compare_duration(view: Spectrogram, length: float, seconds: float, recipe: Recipe) -> Spectrogram | CaptureError:
     lasts = f"lasts {view.seconds:.2f} s, and the recording {seconds:.2f} s"
-    if view.seconds < MIN_DURATION_SHARE * min(seconds, recipe.seconds or seconds):
+    if view.seconds < MIN_DURATION_SHARE * min(length, recipe.seconds or length):
         return CaptureError(f"cut off: {lasts}")
     if abs(view.seconds - seconds) > _DURATION_TOLERANCE * seconds and not recipe.seconds:
         return view._replace(remarks=(*view.remarks, f"{lasts}; --seconds gives all receivers one time axis"))

@@ -6,11 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from crews_jax.captures.prepare.manifest import plain_name
 from crews_jax.captures.recording import Catalogue, Recording, natural_order
 from sweep_jax import InputError
-
-SPLIT_FACTS = ("user", "room", "location", "orientation", "repetition")
+from sweep_jax.store.names import plain_name
 
 
 def select(catalogue: Catalogue, fact: str, wanted: Sequence[str], flag: str) -> Catalogue:

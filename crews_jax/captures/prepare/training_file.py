@@ -1,6 +1,5 @@
 """The arrays of a CREWS training file, from a catalogue and its samples."""
 
-import dataclasses
 import json
 
 import numpy as np
@@ -9,6 +8,7 @@ from crews_jax.captures.prepare.job import Samples
 from crews_jax.captures.recipe import Recipe
 from crews_jax.captures.recording import Catalogue
 from crews_jax.captures.widar import velocity_views
+from sweep_jax.identity import stored_values
 from sweep_jax.store.files import FORMAT_VERSION
 
 
@@ -32,7 +32,7 @@ def training_arrays(
         "receiver_names": np.array(catalogue.receivers),
         "recording": np.array([recording.name for recording in recordings]),
         "seconds": samples.seconds[kept],
-        "recipe": np.array(json.dumps({"source": catalogue.kind, **dataclasses.asdict(recipe)})),
+        "recipe": np.array(json.dumps({"source": catalogue.kind, **stored_values(recipe)})),
     }
     for fact in recordings[0].facts:
         values = [str(recording.facts[fact]) for recording in recordings]

@@ -9,6 +9,7 @@ from sweep_jax import InputError
 
 # For each FFT size of 802.11n/ac: the innermost and outermost subcarrier in use, and the pilots.
 _OFDM_LAYOUTS = {64: (1, 28, (7, 21)), 128: (2, 58, (11, 25, 53)), 256: (2, 122, (11, 39, 75, 103))}
+_REORDER_SECONDS = 0.1  # a logger may swap neighbouring packets
 
 
 class CaptureError(InputError):
@@ -35,6 +36,7 @@ class Capture:
         gain: (packet, receive antenna, stream). `csi` times this undoes the rescaling of each packet by those tools.
         calibrated: Whether amplitudes are corrected for the receiver's automatic gain control.
         remarks: What was left out while reading.
+        transmitter: Text (packet,): each packet's MAC address, as in 02:00:00:00:4f:01. None if the format has none.
     """
 
     csi: np.ndarray
@@ -47,6 +49,7 @@ class Capture:
     gain: np.ndarray
     calibrated: bool = False
     remarks: tuple[str, ...] = ()
+    transmitter: np.ndarray | None = None
 
     def __repr__(self) -> str:
         shape = "{:,} packets x {} subcarriers x {} antennas x {} streams".format(*self.csi.shape)
@@ -65,6 +68,11 @@ def unwrap_clock(microseconds: np.ndarray) -> np.ndarray:
     steps = np.diff(microseconds.astype(np.uint32)).view(np.int32)
     ticks = np.concatenate([[0], np.cumsum(steps, dtype=np.int64)])
     return (ticks - ticks.min()) / 1e6
+
+
+def restarts(time: np.ndarray) -> np.ndarray:
+    """The packets at which the clock has stepped back, as after a reboot."""
+    return np.flatnonzero(np.diff(time) < -_REORDER_SECONDS) + 1
 
 
 def cut_off(unit: str, whole: int, allowed: bool) -> str:

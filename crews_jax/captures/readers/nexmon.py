@@ -6,6 +6,7 @@ import numpy as np
 
 from crews_jax.captures.readers.capture import Capture, CaptureError, data_subcarriers, import_csiread
 from crews_jax.captures.readers.pcap import read_datagrams
+from crews_jax.captures.readers.widths import of_one_width
 
 CHIPS = ("4339", "43455c0", "4358", "4366c0")
 _CHIP_IDS = {
@@ -24,11 +25,16 @@ _HEADER = np.dtype(
     [("magic", "<u4"), ("source", "V6"), ("sequence", "<u2"), ("slot", "u1", 2), ("channel", "<u2"), ("chip", "<u2")]
 )
 _UBILOCATE_TRAILER = 128
-_FFT_SIZES = {_HEADER.itemsize + 4 * size + trailer: size for size in (64, 128, 256) for trailer in (0, 4, 128)}
+_FFT_SIZES = {
+    _HEADER.itemsize + 4 * size + trailer: size for size in (64, 128, 256) for trailer in (0, _UBILOCATE_TRAILER)
+}
+_CHECKSUM_BYTES = 4  # some drivers leave them on some packets
+_STATUS_BINS = {("43455c0", 64): [28, 29, 30], ("43455c0", 128): [0, 1, 2], ("43455c0", 256): [0, 1, 2]}
 
 
 def read_nexmon(data: bytes, chip: str | None, allow_cut_off: bool) -> Capture:
     datagrams, remarks = read_datagrams(data, _PORT, allow_cut_off)
+    datagrams = [d._replace(payload=_without_checksum(d.payload)) for d in datagrams]
     lengths = Counter(len(payload) for _, payload in datagrams if payload.startswith(_MAGIC))
     if not lengths:
         raise CaptureError(f"a pcap without Nexmon CSI packets (UDP to port {_PORT})")
@@ -52,7 +58,7 @@ def read_nexmon(data: bytes, chip: str | None, allow_cut_off: bool) -> Capture:
     if (impossible := (core > 3) | (stream > 3)).any():
         raise CaptureError(f"damaged: CSI packet {np.argmax(impossible) + 1:,} names a core or stream past the fourth")
 
-    source = np.unique(headers["source"], return_inverse=True)[1]
+    addresses, source = np.unique(headers["source"], return_inverse=True)
     frame = _number_frames(source << 16 | counter, 4 * core + stream)
     first = np.flatnonzero(np.diff(frame, prepend=-1))
     core, stream = (np.unique(numbers, return_inverse=True)[1] for numbers in (core, stream))
@@ -67,17 +73,25 @@ def read_nexmon(data: bytes, chip: str | None, allow_cut_off: bool) -> Capture:
     if chip in _FLOAT_BITS:
         gain[frame, core, stream] = _discarded_gain(packets["words"], *_FLOAT_BITS[chip])
     nanoseconds = np.array(clock)[first]
-    return Capture(
+    carries_data = data_subcarriers(subcarriers, size)
+    carries_data[_STATUS_BINS.get((chip, size), [])] = False  # the Raspberry Pi's firmware writes over them
+    capture = Capture(
         csi=csi,
         time=(nanoseconds - nanoseconds.min()) / 1e9,
         format=f"{name} {chip}, {size * 20 // 64} MHz",
         measured=np.asarray(csi.any(axis=1)),
         subcarriers=subcarriers,
-        carries_data=data_subcarriers(subcarriers, size),
+        carries_data=carries_data,
         link=(source << 16 | headers["channel"])[first],
         gain=gain,
         remarks=tuple(remarks),
+        transmitter=np.array([bytes(address).hex(":") for address in addresses])[source[first]],
     )
+    return of_one_width(capture)
+
+
+def _without_checksum(payload: bytes) -> bytes:
+    return payload[:-_CHECKSUM_BYTES] if len(payload) - _CHECKSUM_BYTES in _FFT_SIZES else payload
 
 
 def _chip(headers: np.ndarray, fallback: str | None) -> str:

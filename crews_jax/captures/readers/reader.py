@@ -1,9 +1,10 @@
 """Choosing a capture's reader from its content."""
 
+import dataclasses
 import os
 from pathlib import Path
 
-from crews_jax.captures.readers.capture import Capture, CaptureError
+from crews_jax.captures.readers.capture import Capture, CaptureError, restarts
 from crews_jax.captures.readers.esp32 import is_esp32, read_esp32
 from crews_jax.captures.readers.intel import is_intel, read_intel
 from crews_jax.captures.readers.nexmon import CHIPS, read_nexmon
@@ -43,6 +44,10 @@ def read_csi(path: str | Path, chip: str | None = None, allow_cut_off: bool = Fa
             raise CaptureError("all its CSI values are zeros")
     except CaptureError as error:
         raise CaptureError(error.cause, path) from None
+    if len(back := restarts(capture.time)):
+        step = capture.time[back[0] - 1] - capture.time[back[0]]
+        remark = f"its clock steps back by {step:,.2f} s after packet {back[0]:,}, as at a restart"
+        return dataclasses.replace(capture, remarks=(*capture.remarks, remark))
     return capture
 
 

@@ -113,3 +113,32 @@ def test_two_jobs_do_not_share_an_output(run, tmp_path):
     with filelock.FileLock(tmp_path / "lab.parts/.lock"):
         status, text = run("--manifest=manifest.csv", "--out=lab.npz")
     assert status == 2 and "another crews-prepare" in text
+
+
+def test_a_second_job_keeps_the_first_ones_list_of_faults(run, tmp_path):
+    Path("lab.faults.csv").write_text("my remarks")
+    status, text = run("--manifest=manifest.csv", "--out=lab.npz", *VERSION_1_FLAGS)
+    assert status == 0 and "lab.faults-2.csv" in text and Path("lab.faults.csv").read_text() == "my remarks"
+    assert "skipped 1 of 16 captures (6%)" in CREWS.load(CrewsConfig(dataset="lab.npz")).warnings[0]
+
+
+def test_skipping_most_recordings_is_a_failure_whose_cause_comes_last(run, tmp_path):
+    for path in tmp_path.glob("[0-4]-*.dat"):
+        path.write_bytes(b"")
+    status, text = run("--manifest=manifest.csv", "--out=lab.npz", *VERSION_1_FLAGS)
+    last = text.splitlines()[-1]
+    assert status == 2 and "10 of 16 captures (62%), which cost 5 of 8" in last and "empty (0 bytes)" in last
+
+
+def test_a_manifests_rooms_split_it_and_paths_are_found_as_on_macos(run, tmp_path):
+    header, *rows = Path("manifest.csv").read_text().splitlines()
+    (folder := tmp_path / "Cafe\u0301").mkdir()
+    for path in tmp_path.glob("*.dat"):
+        path.rename(folder / path.name)
+    rows = [
+        ",".join([*cells[:2], f"caf\xe9/{cells[2]}", *cells[3:], f"hall{cells[4]}"])
+        for cells in (r.split(",") for r in rows)
+    ]
+    Path("manifest.csv").write_text("\n".join([f"{header},Room", *rows]), encoding="utf-8")
+    status, text = run("--manifest=manifest.csv", "--out=lab.npz", "--test_rooms=hall2", *VERSION_1_FLAGS[:3])
+    assert status == 0 and "15 read" in text and read_arrays("lab.npz")["test"].tolist() == [False] * 4 + [True] * 4

@@ -105,7 +105,7 @@ def test_intel_passes_over_logged_frames_under_any_file_name(tmp_path):
 def test_nexmon_chips_and_bandwidths(read, chip, size, mhz, in_use):
     csi = values(len(TIME), size, 2)
     capture = read(sim.nexmon_pcap(csi, TIME, chip))
-    assert (capture.format, capture.carries_data.sum()) == (f"Nexmon {chip}, {mhz} MHz", in_use)
+    assert (capture.format, capture.carries_data.sum()) == (f"Nexmon {chip}, {mhz} MHz", in_use - (chip == "43455c0"))
     np.testing.assert_array_equal((capture.csi * capture.gain[:, None])[..., 0], csi)
     np.testing.assert_allclose(capture.time, TIME)
 

@@ -1,0 +1,76 @@
+"""Naming the flags and parts that were given and have no effect."""
+
+import dataclasses
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import jax
+
+from sweep_jax import own
+from sweep_jax.settings import RunConfig, ignored_settings, settings_of
+
+_FLAG = re.compile(r"--?([A-Za-z][\w.]*)(?:=(.*))?", re.DOTALL)
+
+
+def given_flags(arguments: Sequence[str], names: Collection[str]) -> list[tuple[str, str]]:
+    """The name and value of each use of these flags, written as --name=value, --name value, --name or --noname."""
+    found = []
+    for argument, following in zip(arguments, [*arguments[1:], "--end"], strict=False):
+        if not (flag := _FLAG.fullmatch(argument)):
+            continue
+        name, value = flag.groups()
+        if name in names:
+            found.append((name, value if value is not None else "true" if _FLAG.fullmatch(following) else following))
+        elif name.removeprefix("no") in names:
+            found.append((name.removeprefix("no"), "false"))
+    return found
+
+
+def overridden_flags(arguments: Sequence[str], names: Collection[str]) -> list[str]:
+    """A warning for each value that a later one of the same flag replaces."""
+    given = given_flags(arguments, names)
+    last = dict(given)
+    return [
+        f"--{name}={value} is not used, since --{name}={last[name]} comes after it."
+        for name, value in dict.fromkeys(given)
+        if value != last[name]
+    ]
+
+
+def changed_settings(configs: Sequence[RunConfig]) -> set[str]:
+    """The settings that differ from their default in some config."""
+    fields = settings_of(configs[0].__class__).values()
+    return {field.name for field in fields if any(getattr(config, field.name) != field.default for config in configs)}
+
+
+def without_effect(configs: Sequence[RunConfig], given: Iterable[str]) -> list[list[str]]:
+    """For each config, a warning of the `given` settings that every config ignores, and of own parts that it ignores.
+
+    A number that only some runs use is the plain case of a grid over methods. A part that a run passes over would be
+    taken for a part of its result.
+    """
+    ignored = [ignored_settings(config) for config in configs]
+    by_all = set(given).intersection(*ignored)
+    causes: dict[Any, str] = {}
+
+    def warning(config: RunConfig, name: str) -> str:
+        if (key := (name, jax.tree.structure(config))) not in causes:
+            causes[key] = _cause(config, name)
+        part = own.own_objects(config).get(name)
+        return f"--{name}{'' if part is None else '=' + own.name_of(part)} has no effect with {causes[key]}."
+
+    return [
+        [warning(config, name) for name in names if name in by_all or name in own.own_objects(config)]
+        for config, names in zip(configs, ignored, strict=True)
+    ]
+
+
+def _cause(config: RunConfig, name: str) -> str:
+    """The choice that, if left at its default, would make the run use `name`."""
+    for field in settings_of(config.__class__).values():
+        value = getattr(config, field.name)
+        is_choice = field.choices is not None and field.name != name and value != field.default
+        if is_choice and name not in ignored_settings(dataclasses.replace(config, **{field.name: field.default})):
+            return f"--{field.name}={value if isinstance(value, str) else own.name_of(value)}"
+    return "the other settings of this sweep"

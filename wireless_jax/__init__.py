@@ -1,0 +1,1 @@
+"""Where the installed commands start. It imports no library, so that it is ready before JAX is."""
