@@ -5,9 +5,23 @@ round.
 """
 
 from fl_jax.broadcast import Reception
+from fl_jax.compression import Compressed
 from fl_jax.config import FLConfig
 from fl_jax.data.dataset import make_dataset
 from fl_jax.link.measure import LinkConfig, measure_links
+from fl_jax.local import Reply
 from fl_jax.training import FL
+from fl_jax.uplink.signals import Received, Sent
 
-__all__ = ["FL", "FLConfig", "LinkConfig", "Reception", "make_dataset", "measure_links"]
+__all__ = [
+    "FL",
+    "Compressed",
+    "FLConfig",
+    "LinkConfig",
+    "Received",
+    "Reception",
+    "Reply",
+    "Sent",
+    "make_dataset",
+    "measure_links",
+]

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 class Message(NamedTuple):
     vector: jax.Array  # (d,)
     turn: jax.Array  # moves a rotating mask on
+    number: int = 0  # within its round. The model is 0; later ones reach the same devices, with noise of their own.
 
 
 class Reception(NamedTuple):
@@ -34,6 +35,11 @@ class Broadcast(NamedTuple):
 
 
 Downlink = Callable[[Message, jax.Array], Broadcast]  # (message, key)
+
+
+def round_keys(key: jax.Array, devices: int) -> jax.Array:
+    """(3, devices): the first key of row 0 schedules, and rows 1 and 2 draw each device's channels and batches."""
+    return jax.random.split(key, (3, devices))
 
 
 def perfect(vector: jax.Array) -> Listener:

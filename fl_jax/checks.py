@@ -5,16 +5,21 @@ import dataclasses
 import numpy as np
 
 from fl_jax.classifier import parameter_count
+from fl_jax.compression import COMPRESSORS
 from fl_jax.config import FLConfig
 from fl_jax.data.dataset import SMALLEST_IMAGE, Dataset
 from fl_jax.downlink.wireless import pilot_gain_of
 from fl_jax.learning import server
+from fl_jax.learning.aggregation import takes_sum
 from fl_jax.phy import scheduling
+from fl_jax.phy.channel_file import ChannelFile
 from fl_jax.phy.power import check_link
 from fl_jax.phy.schemes import scheme_of
 from fl_jax.phy.settings import MAX_BLOCK_SLOTS
 from fl_jax.phy.symbols import symbol_count
+from fl_jax.uplink.delivery import superposes
 from sweep_jax import InputError
+from sweep_jax.own import name_of
 from sweep_jax.types import Value
 
 DEFAULT_CLIENTS = 50
@@ -29,19 +34,23 @@ def complete(config: FLConfig, data: Dataset) -> FLConfig:
         raise InputError(f"data must come from fl_jax.make_dataset(x, label), not be a {type(data).__name__}.")
     if data.unread_partition and config.partition is None:
         raise InputError(
-            f"{config.dataset}: the array {data.unread_partition} looks like a partition, which a random one would "
-            "replace. Save each sample's device as an array named client, or ask for a random one with --partition=iid."
+            f"{config.dataset}: {data.unread_partition} looks like a partition, which a random one would "
+            "replace. Give each sample's device under the name client, or ask for a random one with --partition=iid."
         )
     partition = config.partition or ("iid" if data.client is None else "given")
     is_image = len(data.sample_shape) in (2, 3) and min(data.sample_shape[:2]) >= SMALLEST_IMAGE
+    named = data.clients if partition == "given" else 0
     defaults: dict[str, Value] = {
-        "model": "cnn" if is_image else "mlp",
+        "model": "gru" if data.vocabulary else "cnn" if is_image else "mlp",
         "partition": partition,
-        "clients": data.clients if partition == "given" and data.clients else DEFAULT_CLIENTS,
+        "clients": min(config.population, DEFAULT_CLIENTS) if config.population else named or DEFAULT_CLIENTS,
+        "population": named if config.dynamic_pool is None and (config.clients or named) < named else None,
         "local_steps": DEFAULT_STEPS if config.local_epochs is None else None,
         "server_learning_rate": server.learning_rate(config),
     }
     chosen = {name: value for name, value in defaults.items() if getattr(config, name) is None}
+    if data.is_regression and config.loss == "cross_entropy":
+        chosen["loss"] = "squared_error"
     return dataclasses.replace(config, **chosen, pilot_gain=pilot_gain_of(config))
 
 
@@ -49,8 +58,43 @@ def check(config: FLConfig, data: Dataset) -> None:
     """Raise `InputError` for a completed config that cannot run."""
     if config.local_steps is not None and config.local_epochs is not None:
         raise InputError("--local_steps and --local_epochs exclude each other; give one of them.")
+    _check_population(config)
     _check_devices(config, data)
+    _check_uplink(config)
     check_downlink(config, _check_model(config, data))
+
+
+def _check_population(config: FLConfig) -> None:
+    if config.population is not None and config.dynamic_pool is not None:
+        raise InputError("--population and --dynamic_pool exclude each other: the first schedules static devices too.")
+    if config.population is not None and config.population < (config.clients or 0):
+        raise InputError(f"--population={config.population} cannot fill the {config.clients} places of --clients.")
+    devices = scheduling.population(config).devices
+    if len(config.path_gain_db) > devices:
+        raise InputError(f"--path_gain_db has {len(config.path_gain_db):,} values for {devices:,} devices.")
+    if isinstance(file := config.fading, ChannelFile) and file.h.shape[1] < devices:
+        raise InputError(
+            f"--fading={name_of(file)} has {file.h.shape[1]:,} devices, and the run {devices:,}. "
+            "Its array h must be (time, device, antenna)."
+        )
+
+
+def _check_uplink(config: FLConfig) -> None:
+    if not superposes(config):
+        return
+    uplink, compress, aggregation = (
+        f"--{name}={value if isinstance(value := getattr(config, name), str) else name_of(value)}"
+        for name in ("uplink", "compress", "aggregation")
+    )
+    if config.compress != "none" and not hasattr(COMPRESSORS.of(config), "pattern"):
+        raise InputError(
+            f"{compress} cannot go with {uplink}: signals that add up in the air carry no bits or indices, and only a "
+            "pattern that all devices share saves slots. Use --compress=randk, or --uplink=digital."
+        )
+    if not takes_sum(config):
+        raise InputError(
+            f"{aggregation} needs each device's update, but under {uplink} the server hears only their sum."
+        )
 
 
 def _check_devices(config: FLConfig, data: Dataset) -> None:
@@ -66,6 +110,7 @@ def _check_devices(config: FLConfig, data: Dataset) -> None:
             f"{config.dynamic_fraction} leave no place for a dynamic device, so its data would never be trained on."
         )
     flags = f"--clients={config.clients}" + (f" with --dynamic_pool={population.pool}" if config.dynamic_pool else "")
+    flags = f"--population={config.population}" if config.population else flags
     if population.devices > samples:
         raise InputError(f"{flags}: {population.devices:,} devices are more than the {samples:,} training samples.")
     if config.partition == "shards" and population.devices * config.shards_per_client > samples:
@@ -88,6 +133,12 @@ def _check_model(config: FLConfig, data: Dataset) -> int:
             f"--model={config.model} needs images, (height, width) or (height, width, channel), but the samples have "
             f"shape {data.sample_shape}. Use --model=mlp."
         )
+    if config.model == "gru" and len(data.sample_shape) != (1 if data.vocabulary else 2):
+        raise InputError("--model=gru needs series of (time, channel), or tokens with --sample_kind=tokens.")
+    if data.vocabulary and config.model in ("mlp", "cnn", "resnet18"):
+        raise InputError(f"--model={config.model} would read the numbers of tokens as quantities. Use --model=gru.")
+    if config.loss == "squared_error" and not data.is_regression:
+        raise InputError("--loss=squared_error needs --task=regression.")
     parameters = parameter_count(config, data)
     if parameters > MAX_PARAMETERS:
         raise InputError(f"--model and --width give {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}.")

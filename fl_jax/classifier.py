@@ -1,9 +1,8 @@
-"""A Flax module as the devices' losses: flat parameters, a loss on minibatches, and accuracy."""
+"""A Flax module as the devices' losses: flat parameters and batch statistics, and a loss on minibatches."""
 
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -12,15 +11,16 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 from fl_jax.config import FLConfig
-from fl_jax.data.dataset import Dataset, Samples
+from fl_jax.data.dataset import Dataset
 from fl_jax.learning.batches import minibatch
 from fl_jax.learning.losses import LOSSES
 from fl_jax.learning.partitions import Shares
 from fl_jax.local import Problem, Trained
 from fl_jax.models import MODELS
+from fl_jax.models.from_nnx import FromNNX, is_nnx
 from sweep_jax import InputError
-from sweep_jax.layout import form_of, is_wide
-from sweep_jax.parts.slots import is_module, mode_arguments
+from sweep_jax.layout import form_of
+from sweep_jax.parts.slots import asks_for, call, is_module, mode_arguments
 from sweep_jax.types import PyTree
 
 
@@ -30,28 +30,39 @@ class Classifier:
     sample_shape: tuple[int, ...]
     classes: int
     precision: str
+    takes_tokens: bool = False
+    labels_each_position: bool = False
 
     def _mode(self, train: bool) -> dict[str, bool]:
         return mode_arguments(self.module, train)
 
     def _init(self, key: jax.Array) -> tuple[jax.Array, PyTree]:
-        return self.module.init_with_output(key, jnp.zeros((2, *self.sample_shape), jnp.float32), **self._mode(False))
+        x = jnp.zeros((2, *self.sample_shape), jnp.int32 if self.takes_tokens else jnp.float32)
+        return self.module.init_with_output(key, x, **self._mode(False))
 
     @functools.cached_property
-    def shapes(self) -> PyTree:
-        """The parameters' shapes. Refuses a module that cannot be trained here."""
+    def _variables(self) -> PyTree:
+        """The shapes of each collection. Refuses a module that cannot be trained here."""
         name = f"--model={type(self.module).__name__}"
         logits, variables = jax.eval_shape(lambda: self._init(jax.random.key(0)))
-        if mutable := sorted(set(variables) - {"params"}):
-            raise InputError(
-                f"{name} has mutable state ({', '.join(mutable)}), which is neither broadcast nor averaged. "
-                "Use layers without it, such as GroupNorm for BatchNorm."
-            )
-        if not variables:
+        if "params" not in variables:
             raise InputError(f"{name} has no parameters.")
-        if (shape := getattr(logits, "shape", type(logits).__name__)) != (2, self.classes):
-            raise InputError(f"{name} gives {shape} for 2 samples; the data needs logits of shape {(2, self.classes)}.")
-        return variables["params"]
+        if not all(jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in jax.tree.leaves(variables)):
+            raise InputError(f"{name} has variables that are not real numbers, and so cannot be sent or averaged.")
+        needed = (2, *self.sample_shape[: self.labels_each_position], self.classes)
+        if (shape := getattr(logits, "shape", type(logits).__name__)) != needed:
+            raise InputError(f"{name} gives {shape} for 2 samples; the data needs logits of shape {needed}.")
+        return dict(variables)
+
+    @property
+    def shapes(self) -> PyTree:
+        """The parameters' shapes."""
+        return self._variables["params"]
+
+    @property
+    def has_statistics(self) -> bool:
+        """Whether it has collections beside its parameters, as BatchNorm makes."""
+        return len(self._variables) > 1
 
     @property
     def size(self) -> int:
@@ -62,31 +73,77 @@ class Classifier:
         """theta(0), (d,)."""
         return ravel_pytree(self._init(key)[1]["params"])[0].astype(float)
 
+    def init_statistics(self, key: jax.Array) -> jax.Array | None:
+        """The other collections as one vector, (m,)."""
+        return ravel_pytree(_others(self._init(key)[1]))[0].astype(float) if self.has_statistics else None
+
     def unravel(self, theta: jax.Array) -> PyTree:
         """(d,) -> the module's nested parameters."""
-        leaves, structure = jax.tree.flatten(self.shapes)
-        ends = np.cumsum([math.prod(leaf.shape) for leaf in leaves])
-        parts = [theta[end - leaf.size : end].reshape(leaf.shape) for leaf, end in zip(leaves, ends, strict=True)]
-        return jax.tree.unflatten(structure, parts)
+        return _unravel(self.shapes, theta)
 
-    def logits(self, params: PyTree, x: jax.Array, dropout_key: jax.Array | None = None) -> jax.Array:
+    def logits(
+        self, params: PyTree, x: jax.Array, dropout_key: jax.Array | None = None, statistics: jax.Array | None = None
+    ) -> jax.Array:
         """(batch, classes) from standardised samples. With a key, the module runs in training mode."""
+        return self.logits_and_statistics(params, x, dropout_key, statistics)[0]
+
+    def logits_and_statistics(
+        self, params: PyTree, x: jax.Array, dropout_key: jax.Array | None, statistics: jax.Array | None
+    ) -> tuple[jax.Array, jax.Array | None]:
+        """As `logits`, with the statistics that a step of training leaves."""
         if self.precision == "bfloat16":
-            params, x = jax.tree.map(lambda array: array.astype(self.precision), (params, x))
+            params = jax.tree.map(lambda array: array.astype(self.precision), params)
+            x = x if self.takes_tokens else x.astype(self.precision)
         rngs = None if dropout_key is None else {"dropout": dropout_key}
-        return self.module.apply({"params": params}, x, rngs=rngs, **self._mode(rngs is not None)).astype(float)
+        options = {"rngs": rngs, **self._mode(rngs is not None)}
+        if statistics is None:
+            return self.module.apply({"params": params}, x, **options).astype(float), None
+        others = jax.tree.map_with_path(_as_variance, _unravel(_others(self._variables), statistics))
+        logits, others = self.module.apply({"params": params, **others}, x, mutable=list(others), **options)
+        return logits.astype(float), ravel_pytree(others)[0].astype(statistics.dtype)
+
+
+def _others(variables: PyTree) -> PyTree:
+    return {name: values for name, values in variables.items() if name != "params"}
+
+
+def _as_variance(path: tuple[Any, ...], values: jax.Array) -> jax.Array:
+    """Noise on a link can take a variance below 0, which a receiver knows that it cannot be."""
+    return jnp.maximum(values, 0) if getattr(path[-1], "key", None) == "var" else values
+
+
+def _unravel(shapes: PyTree, vector: jax.Array) -> PyTree:
+    leaves, structure = jax.tree.flatten(shapes)
+    ends = np.cumsum([math.prod(leaf.shape) for leaf in leaves])
+    parts = [vector[end - leaf.size : end].reshape(leaf.shape) for leaf, end in zip(leaves, ends, strict=True)]
+    return jax.tree.unflatten(structure, parts)
 
 
 _cached = functools.lru_cache(maxsize=32)(Classifier)
 
 
-def classifier(config: FLConfig, data: Dataset) -> Classifier:
-    module = MODELS.module(config, classes=data.classes)
+def _module(config: FLConfig, data: Dataset) -> Any:
+    part, offered = MODELS.of(config), {"classes": data.classes, "data": data}
+    if is_nnx(part):
+        is_builder = "rngs" in asks_for(part)
+        return FromNNX(lambda rngs: call(part, rngs=rngs, config=config, **offered) if is_builder else part)
+    module = MODELS.module(config, **offered)
+    if is_nnx(module):
+        return FromNNX(lambda rngs: module)
     if not is_module(module):
         raise InputError(f"it gives a {type(module).__name__}, where a Flax module is needed")
+    return module
+
+
+def classifier(config: FLConfig, data: Dataset) -> Classifier:
     # A user's module may have been edited since it was last seen.
     return (_cached if isinstance(config.model, str) else Classifier)(
-        module, data.sample_shape, data.classes, config.precision
+        _module(config, data),
+        data.sample_shape,
+        data.classes,
+        config.precision,
+        bool(data.vocabulary),
+        data.labels_each_position,
     )
 
 
@@ -114,14 +171,28 @@ def classification(config: FLConfig, data: Dataset, shares: Shares) -> Problem:
         steps = steps_in_pass * config.local_epochs
 
     def batch(device: jax.Array, key: jax.Array, step: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        position, weight = minibatch(sizes[device], config.batch_size, steps_in_pass[device], key, step)
+        position, weight = minibatch(
+            sizes[device], config.batch_size, steps_in_pass[device], key, step, model.has_statistics
+        )
         return *data.batch(data.train, shares.samples[starts[device] + position]), weight
 
-    def loss(params: PyTree, device: jax.Array, key: jax.Array, step: jax.Array) -> jax.Array:
+    def step_loss(
+        params: PyTree, device: jax.Array, key: jax.Array, step: jax.Array, statistics: PyTree = None
+    ) -> PyTree:
         x, label, weight = batch(device, key, step)
-        return jnp.sum(weight * sample_loss(model.logits(params, x, jax.random.fold_in(key, step)), label))
+        logits, statistics = model.logits_and_statistics(params, x, jax.random.fold_in(key, step), statistics)
+        if data.labels_each_position:  # a mean over the positions that are not padding
+            weight = (weight[:, None] * (label >= 0)).ravel()
+            weight, logits, label = (
+                weight / weight.sum().clip(1e-30),
+                jax.lax.collapse(logits, 0, 2),
+                label.clip(0).ravel(),
+            )
+        return jnp.sum(weight * sample_loss(logits, label)), statistics
 
-    problem = Problem(shares.sizes, steps, loss, model.unravel)
+    problem = Problem(shares.sizes, steps, lambda *arguments: step_loss(*arguments)[0], model.unravel)
+    if model.has_statistics:
+        return problem._replace(with_statistics=step_loss)
     if (config.model, form_of(config)) != ("mlp", "lean") or config.precision == "bfloat16":
         return problem
 
@@ -133,33 +204,3 @@ def classification(config: FLConfig, data: Dataset, shares: Shares) -> Problem:
 
     at_once = steps_at_once(config.batch_size)
     return problem._replace(fast_sgd=fast_sgd) if at_once > 1 else problem
-
-
-def _in_blocks(
-    config: FLConfig, data: Dataset, samples: Samples, theta: jax.Array, use: Callable[..., jax.Array]
-) -> jax.Array:
-    """Stack `use(logits, label, is_real)` over blocks of samples, the last of which is padded."""
-    model, count = classifier(config, data), len(samples.label)
-    params, size = model.unravel(theta), min(count, 512 if is_wide(config) else 32)
-
-    def block(first: jax.Array) -> jax.Array:
-        index = first + jnp.arange(size)
-        x, label = data.batch(samples, jnp.minimum(index, count - 1))
-        return use(model.logits(params, x), label, index < count)
-
-    return jax.lax.map(block, jnp.arange(0, count, size))
-
-
-def accuracy(config: FLConfig, data: Dataset, samples: Samples, theta: jax.Array) -> jax.Array:
-    """The share of `samples` that the model labels rightly."""
-    right = _in_blocks(
-        config, data, samples, theta, lambda logits, label, real: ((logits.argmax(-1) == label) & real).sum()
-    )
-    return right.sum() / len(samples.label)
-
-
-def all_logits(config: FLConfig, data: Dataset, samples: Samples, theta: jax.Array) -> jax.Array:
-    """(samples, classes)."""
-    return jax.lax.collapse(_in_blocks(config, data, samples, theta, lambda logits, *_: logits), 0, 2)[
-        : len(samples.label)
-    ]

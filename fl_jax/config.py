@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Hashable
 
+from fl_jax.compression import COMPRESSORS
 from fl_jax.data.dataset import SAMPLE_KINDS
 from fl_jax.data.sources import DataSettings
+from fl_jax.data.targets import TASKS
 from fl_jax.downlink.settings import DownlinkSettings
 from fl_jax.downlink.wireless import CHANNELS
 from fl_jax.learning.aggregation import AGGREGATIONS
@@ -16,12 +18,15 @@ from fl_jax.learning.sending import SENDERS, Sender
 from fl_jax.learning.server import SERVER_OPTIMIZERS
 from fl_jax.learning.settings import LearningSettings
 from fl_jax.models import MODELS, ModelSettings
+from fl_jax.phy.channel_file import ChannelFile
 from fl_jax.phy.fading import FADINGS
 from fl_jax.phy.frame import MASKS
 from fl_jax.phy.power import ALLOCATIONS, PILOT_GAINS
 from fl_jax.phy.scheduling import SCHEDULERS
 from fl_jax.phy.schemes import SCHEMES
 from fl_jax.phy.settings import MAX_ANTENNAS, MAX_BLOCK_SLOTS
+from fl_jax.uplink.delivery import UPLINKS
+from fl_jax.uplink.signals import UplinkSettings
 from sweep_jax import RunConfig, config, setting
 from sweep_jax.layout import form_setting
 from sweep_jax.precision import precision_setting
@@ -38,11 +43,27 @@ def _equivalent(run: "FLConfig") -> bool:
     return _on_air(run) and run.channel != "symbol"
 
 
+def _is_scheduled(run: "FLConfig") -> bool:
+    return run.dynamic_pool is not None or run.population is not None
+
+
+def _fades(run: "FLConfig") -> bool:
+    """Whether anything reads the channels of `fading`. A user's own uplink or scheduler may."""
+    is_ranked = _is_scheduled(run) and run.scheduler not in ("random", "longest", "round_robin")
+    return _on_air(run) or is_ranked or run.uplink not in ("perfect", "analog", "blind")
+
+
+def _has_uplink(run: "FLConfig") -> bool:
+    return run.uplink != "perfect"
+
+
 @config
-class FLConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, DownlinkSettings):
+class FLConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, DownlinkSettings, UplinkSettings):
     """One run. The defaults are the paper's method; a setting left at None is chosen from the data."""
 
-    dataset: str = setting("digits", "digits, mnist, fashion_mnist, cifar10, or an .npz file.", data=True)
+    dataset: str = setting(
+        "digits", "digits, mnist, fashion_mnist, cifar10, an .npz, CSV or Parquet file, or LEAF's JSON.", data=True
+    )
     data_dir: str | None = setting(
         None, "The folder of the data set's files; without it they are downloaded.", data=True
     )
@@ -51,12 +72,22 @@ class FLConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, Downlin
     )
     sample_kind: str = setting(
         "auto",
-        "What samples with two axes are: grey images, or series of (time, channel) with a scale for each channel.",
+        "What samples are, where their shape leaves it open: grey images, series of (time, channel), or tokens.",
         data=True,
         choices=SAMPLE_KINDS,
         names_only=True,
         added=True,
     )
+    task: str = setting(
+        "classification",
+        "Whether labels are classes or quantities.",
+        data=True,
+        choices=TASKS,
+        names_only=True,
+        added=True,
+    )
+    label_column: str = setting("label", "The column of a table that holds the labels.", data=True, added=True)
+    client_column: str = setting("client", "The column of a table that names each row's device.", data=True, added=True)
     test_fraction: float = setting(0.2, "The test share of data that has no test set.", data=True, above=0, below=1)
     validation_fraction: float = setting(
         0.0, "The share of the training set held out for validation_accuracy.", data=True, at_least=0, below=1
@@ -64,17 +95,27 @@ class FLConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, Downlin
     split_seed: int = setting(0, "Seed of the test and validation splits.", data=True, at_least=0)
 
     model: str | Hashable | None = setting(
-        None, "By default cnn for images of at least 16 x 16, and mlp otherwise.", choices=MODELS
+        None, "By default cnn for images of at least 16 x 16, gru for tokens, and mlp otherwise.", choices=MODELS
     )
     width: int = setting(
         64,
-        "The MLP's hidden units, or the channels of ResNet-18's first stage.",
+        "The hidden units of mlp and gru, or the channels of ResNet-18's first stage.",
         static=True,
         at_least=1,
         at_most=65_536,
-        used_when=MODELS.is_one_of(None, "mlp", "resnet18"),
+        used_when=MODELS.is_one_of(None, "mlp", "gru", "resnet18"),
     )
-    loss: str | Callable = setting("cross_entropy", "The loss of one sample.", choices=LOSSES, added=True)
+    batch_statistics: str = setting(
+        "shared",
+        "Whether a model's BatchNorm statistics cross the links as its weights do, or stay on each device.",
+        choices=("shared", "local"),
+        names_only=True,
+        used_when=lambda run: not isinstance(run.model, str | None),
+        added=True,
+    )
+    loss: str | Callable = setting(
+        "cross_entropy", "The loss of one sample; a regression takes squared_error.", choices=LOSSES, added=True
+    )
     precision: str = precision_setting()
     form: str = form_setting()
 
@@ -84,6 +125,14 @@ class FLConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, Downlin
         static=True,
         at_least=1,
         at_most=MAX_DEVICES,
+    )
+    population: int | None = setting(
+        None,
+        "All devices, of which --scheduler chooses --clients in each round.",
+        static=True,
+        at_least=1,
+        at_most=MAX_DEVICES,
+        added=True,
     )
     partition: str | Callable | None = setting(
         None,
@@ -117,6 +166,13 @@ class FLConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, Downlin
         "constant", "How that step size changes over the rounds.", choices=SCHEDULES, added=True
     )
     client: str | Callable = setting("sgd", "A device's local work; sgd is Eq 2.", choices=CLIENTS, added=True)
+    proximal_weight: float = setting(
+        0.1,
+        "FedProx's pull to a device's starting point (mu).",
+        at_least=0,
+        used_when=CLIENTS.is_one_of("fedprox"),
+        added=True,
+    )
     aggregation: str | Callable = setting(
         "mean", "How the server joins the updates; mean is Eq 3.", choices=AGGREGATIONS, added=True
     )
@@ -144,9 +200,9 @@ class FLConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, Downlin
     )
     scheduler: str | Callable = setting(
         "random",
-        "Fill the places at random, or longest coherence time first.",
+        "Fill the places at random, by the longest coherence times, in turn, or by the strongest channels.",
         choices=SCHEDULERS,
-        used_when=lambda run: run.dynamic_pool is not None,
+        used_when=_is_scheduled,
     )
     coherence_slots: tuple[int, ...] = setting(
         (),
@@ -182,10 +238,43 @@ class FLConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, Downlin
         "equivalent", "Equivalent noise, or the signal symbol by symbol.", choices=CHANNELS, used_when=_on_air
     )
     fading: str | Callable = setting(
-        "rayleigh", "The law of a channel.", choices=FADINGS, used_when=_on_air, added=True
+        "rayleigh",
+        "The law of a channel, or FILE.npz with an array h of (time, device, antenna).",
+        choices=FADINGS,
+        used_when=_fades,
+        added=True,
+    )
+    rician_factor: float = setting(
+        4.0,
+        "The direct path's power over the scattered power.",
+        at_least=0,
+        used_when=lambda run: _fades(run) and FADINGS.is_one_of("rician")(run),
+        added=True,
+    )
+    fading_correlation: float | None = setting(
+        None,
+        "The correlation of a device's channel from one round to the next. By default they are independent.",
+        at_least=0,
+        at_most=1,
+        used_when=lambda run: _fades(run) and not isinstance(run.fading, ChannelFile),
+        added=True,
+    )
+    path_gain_db: tuple[float, ...] = setting(
+        (),
+        "The devices' path gains (beta_k) in both directions, as in 0:-20, interpolated evenly over the devices.",
+        static=True,
+        at_least=-150,
+        at_most=50,
+        used_when=lambda run: _fades(run) or _has_uplink(run),
+        added=True,
     )
     antennas: int = setting(
-        20, "The server's antennas (M).", static=True, at_least=1, at_most=MAX_ANTENNAS, used_when=_on_air
+        20,
+        "The server's antennas (M).",
+        static=True,
+        at_least=1,
+        at_most=MAX_ANTENNAS,
+        used_when=lambda run: _fades(run) or run.uplink == "blind",
     )
     pilot_overhead: float = setting(
         0.2,
@@ -215,6 +304,71 @@ class FLConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, Downlin
     )
     reuse_csi: bool = setting(
         False, "A dynamic device whose channel has not changed decodes as a static one does.", used_when=_equivalent
+    )
+
+    uplink: str | Callable = setting("perfect", "How the updates reach the server.", choices=UPLINKS, added=True)
+    uplink_snr_db: float = setting(
+        20.0,
+        "A device's mean power for a symbol over the noise power (P), in dB.",
+        at_least=-50,
+        at_most=100,
+        used_when=_has_uplink,
+        added=True,
+    )
+    uplink_channel: str = setting(
+        "equivalent",
+        "Equivalent noise, or the uplink's signal symbol by symbol and antenna by antenna.",
+        choices=("equivalent", "symbol"),
+        names_only=True,
+        used_when=_has_uplink,
+        added=True,
+    )
+    cutoff: float = setting(
+        0.1,
+        "For analog: a device is silent where |h|^2 is below this (g).",
+        at_least=1e-6,
+        at_most=10,
+        used_when=UPLINKS.is_one_of("analog"),
+        added=True,
+    )
+    uplink_rate: float = setting(
+        2.0,
+        "For digital: bits in a slot (R).",
+        at_least=1e-3,
+        at_most=64,
+        used_when=UPLINKS.is_one_of("digital"),
+        added=True,
+    )
+    compress: str | Callable = setting("none", "How a device compresses its update.", choices=COMPRESSORS, added=True)
+    keep_fraction: float = setting(
+        0.1,
+        "The share of the entries that topk and randk keep.",
+        above=0,
+        at_most=1,
+        used_when=COMPRESSORS.is_one_of("topk", "randk"),
+        added=True,
+    )
+    bits: int = setting(
+        4,
+        "Bits for an entry under quantize.",
+        at_least=1,
+        at_most=16,
+        used_when=COMPRESSORS.is_one_of("quantize"),
+        added=True,
+    )
+    error_feedback: bool = setting(
+        False,
+        "A device adds what compression left out to its next update.",
+        used_when=lambda run: run.compress != "none",
+        added=True,
+    )
+
+    bandwidth_hz: float = setting(1e6, "Slots in a second, for the column seconds.", above=0, added=True)
+    server_watts: float = setting(
+        1.0, "The server's power while it sends, for the column joules.", at_least=0, added=True
+    )
+    device_watts: float = setting(
+        0.1, "A device's power while it sends, likewise.", at_least=0, used_when=_has_uplink, added=True
     )
 
     metrics: str | Callable = setting(

@@ -24,12 +24,42 @@ class Problem(NamedTuple):
     unravel: Callable[[jax.Array], PyTree] = lambda theta: theta  # (d,) -> params; `ravel_pytree` must undo it
     # (rate, device, start, key, theta) -> what `local_sgd` gives, where the losses allow a faster way to it.
     fast_sgd: Callable[..., Trained] | None = None
+    # For a model with batch statistics (m,), in place of `loss`: its arguments and those -> (loss, the next ones).
+    with_statistics: Callable[..., tuple[jax.Array, jax.Array]] | None = None
 
 
 class Trained(NamedTuple):
     end: jax.Array  # (d,) theta_{k,tau+1}
     loss: jax.Array  # the mean of the steps' minibatch losses
     drift: jax.Array  # the mean of ||theta_{k,i} - theta||^2 over i = 1..tau
+
+
+class _WithStatistics(Trained):
+    """It unpacks as `Trained` does, so that no client's rule needs to know of the statistics."""
+
+    statistics: jax.Array
+
+
+jax.tree_util.register_pytree_node(
+    _WithStatistics,
+    lambda trained: ((*trained, trained.statistics), None),
+    lambda _, leaves: _with_statistics(Trained(*leaves[:3]), leaves[3]),
+)
+
+
+def _with_statistics(trained: Trained, statistics: jax.Array | None) -> PyTree:
+    if statistics is None:
+        return trained
+    result = _WithStatistics(*trained)
+    result.statistics = statistics
+    return result
+
+
+class Reply(NamedTuple):
+    """What a client's rule with a method `init_control` returns."""
+
+    trained: Trained | jax.Array
+    change: jax.Array  # in the device's part of the control. The server adds its weighted mean over all devices.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +71,7 @@ class LocalWork:
     _key: jax.Array
     rate: Scalar  # eta, after the schedule
     _theta: jax.Array  # the server's, which serves only to measure the drift
+    statistics: jax.Array | None = None  # the model's batch statistics before the first step
 
     @property
     def steps(self) -> jax.Array:
@@ -54,17 +85,19 @@ class LocalWork:
 
     def loss(self, theta: jax.Array, step: jax.Array | int = 0) -> jax.Array:
         """F_k on that step's minibatch."""
-        return self._loss(self._problem.unravel(theta), step)
+        return self._loss(self._problem.unravel(theta), self.statistics, step)[0]
 
     def sgd(self, start: jax.Array) -> Trained:
         """tau steps of theta <- theta - eta g (Eq 2)."""
         if self._problem.fast_sgd:
             return self._problem.fast_sgd(self.rate, self._device, start, self._key, self._theta)
 
-        def step(params: PyTree, index: jax.Array, taken: jax.Array) -> tuple[PyTree, jax.Array]:
-            loss, pull_back = jax.vjp(lambda params: self._loss(params, index), params)
+        def step(params: PyTree, statistics: PyTree, index: jax.Array, taken: jax.Array) -> PyTree:
+            loss, pull_back, statistics = jax.vjp(
+                lambda params: self._loss(params, statistics, index), params, has_aux=True
+            )
             (change,) = pull_back(jnp.where(taken, -self.rate, 0).astype(loss.dtype))  # -eta times the gradient
-            return jax.tree.map(jnp.add, params, change), loss
+            return jax.tree.map(jnp.add, params, change), loss, statistics
 
         return self._repeat(step, self._problem.unravel(start), lambda params: ravel_pytree(params)[0])[0]
 
@@ -73,35 +106,52 @@ class LocalWork:
     ) -> tuple[Trained, PyTree]:
         """tau steps of `step(theta, gradient, carry) -> (theta, carry)`. Returns the result and the last carry."""
 
-        def one(before: PyTree, index: jax.Array, taken: jax.Array) -> tuple[PyTree, jax.Array]:
-            loss, gradient = jax.value_and_grad(self.loss)(before[0], index)
-            theta, carry = step(before[0], gradient, before[1])
-            return jax.tree.map(lambda new, old: jnp.where(taken, new, old), (theta, carry), before), loss
+        def one(before: PyTree, statistics: PyTree, index: jax.Array, taken: jax.Array) -> PyTree:
+            params = self._problem.unravel(before[0])
+            (loss, statistics), gradient = jax.value_and_grad(self._loss, has_aux=True)(params, statistics, index)
+            theta, carry = step(before[0], ravel_pytree(gradient)[0], before[1])
+            return jax.tree.map(lambda new, old: jnp.where(taken, new, old), (theta, carry), before), loss, statistics
 
         trained, (_, carry) = self._repeat(one, (start, carry), lambda pair: pair[0])
         return trained, carry
 
-    def finished(self, start: jax.Array, result: Trained | jax.Array) -> Trained:
-        """A rule that gives only its last model is measured at its start."""
-        if isinstance(result, Trained):
-            return result
-        return Trained(result, self.loss(start), jnp.sum((start - self._theta) ** 2))
+    def finished(self, start: jax.Array, result: Reply | Trained | jax.Array) -> tuple[Trained, jax.Array | None]:
+        """A rule's result, and the batch statistics after it.
 
-    def _loss(self, params: PyTree, step: jax.Array | int) -> jax.Array:
-        return self._problem.loss(params, self._device, self._key, jnp.asarray(step))
+        A rule that gives only its last model is measured at its start, and its statistics are those of that model.
+        """
+        result = result.trained if isinstance(result, Reply) else result
+        if not isinstance(result, Trained):
+            result = Trained(result, self.loss(start), jnp.sum((start - self._theta) ** 2))
+        if self.statistics is None or isinstance(result, _WithStatistics):
+            return result, getattr(result, "statistics", None)
+        return result, self.finished(start, self.run(result.end, lambda theta, _, carry: (theta, carry))[0])[1]
+
+    def _loss(self, params: PyTree, statistics: PyTree, step: jax.Array | int) -> tuple[jax.Array, PyTree]:
+        arguments = params, self._device, self._key, jnp.asarray(step)
+        if self._problem.with_statistics:
+            return self._problem.with_statistics(*arguments, statistics)
+        return self._problem.loss(*arguments), None
 
     def _repeat(
         self, step: Callable[..., PyTree], state: PyTree, theta_of: Callable[[PyTree], jax.Array]
     ) -> tuple[Trained, PyTree]:
         def measured(index: jax.Array, carry: PyTree) -> PyTree:
-            state, losses, drifts = carry
+            state, statistics, losses, drifts = carry
             taken = index < self.steps  # under vmap, a device that has finished waits for the others
-            following, loss = step(state, index, taken)
-            return following, losses + taken * loss, drifts + taken * jnp.sum((theta_of(state) - self._theta) ** 2)
+            following, loss, updated = step(state, statistics, index, taken)
+            statistics = jax.tree.map(lambda new, old: jnp.where(taken, new, old), updated, statistics)
+            return (
+                following,
+                statistics,
+                losses + taken * loss,
+                drifts + taken * jnp.sum((theta_of(state) - self._theta) ** 2),
+            )
 
         zero = jnp.zeros((), self._theta.dtype)
-        state, losses, drifts = jax.lax.fori_loop(0, greatest_in_batch(self.steps), measured, (state, zero, zero))
-        return Trained(theta_of(state), losses / self.steps, drifts / self.steps), state
+        first = state, self.statistics, zero, zero
+        state, statistics, losses, drifts = jax.lax.fori_loop(0, greatest_in_batch(self.steps), measured, first)
+        return _with_statistics(Trained(theta_of(state), losses / self.steps, drifts / self.steps), statistics), state
 
 
 class _HasRate(Protocol):

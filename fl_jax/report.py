@@ -1,4 +1,4 @@
-"""The report of a federated sweep: the standard one, and accuracy against airtime."""
+"""The report of a federated sweep: the standard one, and the test score against airtime."""
 
 from pathlib import Path
 
@@ -6,11 +6,14 @@ import xarray as xr
 
 from sweep_jax.reports.page import Section, write_results_page
 from sweep_jax.reports.standard import curves_figure, standard_sections
+from sweep_jax.reports.summary import curve_names
 
 
 def write_report(results: xr.Dataset, folder: Path) -> None:
-    sections = standard_sections(results)
+    sections, score = standard_sections(results), curve_names(results)[0]
     if (results["status"] == "ok").any():
-        figure = curves_figure(results, "test_accuracy", "slots", ranked_by="test_accuracy")
-        sections.insert(2, Section("test_accuracy_by_slots", "test_accuracy against downlink slots", figure=figure))
+        has_uplink = "uplink_slots" in results and (results["uplink_slots"] > 0).any()
+        against, words = ("total_slots", "the slots of both links") if has_uplink else ("slots", "downlink slots")
+        figure = curves_figure(results, score, against, ranked_by=score)
+        sections.insert(2, Section(f"{score}_by_slots", f"{score} against {words}", figure=figure))
     write_results_page(folder, results, sections)

@@ -11,12 +11,16 @@ from fl_jax.config import FLConfig
 from fl_jax.learning import server
 from fl_jax.learning.aggregation import AGGREGATIONS
 from fl_jax.learning.clients import CLIENTS
+from fl_jax.learning.companions import CONTROL, Vectors, initial_vectors
 from fl_jax.learning.filling import FILLS, devices_that_remember
 from fl_jax.learning.fleet import Memory, initial_memory
 from fl_jax.learning.sending import keeps_copy
+from fl_jax.uplink.delivery import MODEL, UplinkRecord
 from sweep_jax.parts.scope import States, initial_states
 from sweep_jax.schedules import SCHEDULES
 from sweep_jax.types import Metrics, PyTree
+
+COMPRESSED = (MODEL, CONTROL)
 
 
 class State(NamedTuple):
@@ -25,15 +29,22 @@ class State(NamedTuple):
     moments: PyTree  # of the server's optimiser
     memory: Memory
     parts: States = {}  # of the schedule and the aggregation
+    companions: Vectors = {}  # that the server broadcasts beside the model
 
 
-def initial_state(config: FLConfig, theta: jax.Array, devices: int, devices_that_miss: int) -> State:
+def initial_state(
+    config: FLConfig, theta: jax.Array, devices: int, devices_that_miss: int, statistics: jax.Array | None = None
+) -> State:
     """Start from theta(0), (d,). Only the last `devices_that_miss` of the devices ever miss an entry."""
     of_device = initial_states(config, [FILLS, CLIENTS], theta=theta, devices=devices)
     of_server = initial_states(config, [SCHEDULES, AGGREGATIONS], theta=theta, devices=devices)
     local_rows = devices_that_remember(config, devices, devices_that_miss)
-    memory = initial_memory(theta, local_rows, devices if keeps_copy(config) else 0, of_device, devices)
-    return State(theta, theta, server.optimizer(config).init(theta), memory, of_server)
+    vectors = initial_vectors(config, theta, statistics)
+    fed_back = COMPRESSED if config.error_feedback else ()
+    residuals = {name: jnp.zeros_like(vector) for name, vector in {MODEL: theta, **vectors}.items() if name in fed_back}
+    of_each = Memory(None, None, of_device, statistics, residuals)
+    memory = initial_memory(theta, local_rows, devices if keeps_copy(config) else 0, of_each, devices)
+    return State(theta, theta, server.optimizer(config).init(theta), memory, of_server, vectors)
 
 
 class DeviceRecord(NamedTuple):
@@ -62,3 +73,4 @@ class RoundRecord(NamedTuple):
     overhead: ArrayLike
     each: DeviceRecord  # with a leading axis of K
     metrics: Metrics = {}  # that the parts reported; those of the devices as means with the weights
+    uplink: UplinkRecord = UplinkRecord()

@@ -1,4 +1,4 @@
-"""Federated classification over the wireless downlink, as the sweep engine runs it."""
+"""Federated learning over the wireless links, as the sweep engine runs it."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,25 +8,30 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fl_jax import checks
+from fl_jax import checks, evaluation
 from fl_jax.algorithm import train_round
-from fl_jax.classifier import accuracy, all_logits, classification, classifier, parameter_count
+from fl_jax.broadcast import round_keys
+from fl_jax.classifier import classification, classifier, parameter_count
 from fl_jax.config import FLConfig
 from fl_jax.data.dataset import Dataset
 from fl_jax.data.sources import load_dataset
 from fl_jax.downlink import wireless
+from fl_jax.learning.companions import STATISTICS
 from fl_jax.learning.metrics import METRICS
 from fl_jax.learning.partitions import Shares, shares_of
+from fl_jax.phy.propagation import Propagation, correlated
 from fl_jax.phy.scheduling import SCHEDULERS, population
 from fl_jax.phy.symbols import symbol_count
 from fl_jax.state import RoundRecord, State, initial_state
 from fl_jax.trials import TRIALS
+from fl_jax.uplink.delivery import superposes
 from sweep_jax import Algorithm
 from sweep_jax.algorithm import built_in
+from sweep_jax.engine.plan import evaluation_rounds
 from sweep_jax.parts.metrics import at_evaluation
 from sweep_jax.parts.scope import Scope, States, initial_states, joined
 from sweep_jax.precision import products_in
-from sweep_jax.types import Metrics
+from sweep_jax.types import Metrics, PyTree
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -41,30 +46,39 @@ class Run(NamedTuple):
     interleaver: jax.Array
     slots: jax.Array  # (2,) the airtime so far, in digits of base 2^24, as one int32 would overflow
     parts: States = {}  # of the scheduler and the extra metrics
+    channels: jax.Array | None = None  # (device, antenna) that opened the last round, if the next depends on them
 
 
 def init(config: FLConfig, data: Dataset, key: jax.Array) -> Run:
     model_key, partition_key, interleaver_key = jax.random.split(key, 3)
     devices = population(config).devices
-    theta = classifier(config, data).init(model_key)
+    network = classifier(config, data)
+    theta = network.init(model_key)
     return Run(
-        initial_state(config, theta, devices, wireless.devices_that_miss(config)),
+        initial_state(config, theta, devices, wireless.devices_that_miss(config), network.init_statistics(model_key)),
         shares_of(config, data, devices, partition_key),
         wireless.draw_interleaver(config, len(theta), interleaver_key),
         jnp.zeros(2, int),
         initial_states(config, [SCHEDULERS, METRICS], theta=theta, devices=devices),
+        correlated(config, None, jax.random.split(jax.random.fold_in(key, 3), devices), 0),
     )
 
 
 def advance(config: FLConfig, data: Dataset, run: Run, key: jax.Array, t: jax.Array) -> tuple[Run, RoundRecord]:
     """One round, with all its diagnostics."""
     problem, parts = classification(config, data, run.shares), Scope(config, run.parts, key, t=t)
+    keys = round_keys(key, len(problem.sizes))[1]
+    air = Propagation(config, t, correlated(config, run.channels, keys, t))
     with products_in(config.precision):
-        downlink = wireless.wireless(config, run.interleaver, parts)
-        state, record = train_round(config, problem, downlink, run.state, key, t)
+        downlink = wireless.wireless(
+            config, run.interleaver, parts, air, lambda some: air.opening_gains(keys[some], some)
+        )
+        state, record = train_round(config, problem, downlink, run.state, key, t, air)
         extra = parts.call(METRICS, state, record._replace(metrics={}))
     carry, low = jnp.divmod(run.slots[1] + record.slots, _SLOT_BASE)
-    run = run._replace(state=state, slots=jnp.stack([run.slots[0] + carry, low]), parts=parts.states)
+    run = run._replace(
+        state=state, slots=jnp.stack([run.slots[0] + carry, low]), parts=parts.states, channels=air.opening
+    )
     return run, record._replace(metrics=joined(joined(record.metrics, parts.metrics), extra))
 
 
@@ -75,22 +89,54 @@ def step(config: FLConfig, data: Dataset, run: Run, key: jax.Array, t: jax.Array
         "round_cost": record.slots / len(run.interleaver),
         "realised_overhead": record.overhead,
         "erased_share": jnp.mean(record.each.missed) if wireless.devices_that_miss(config) else 0.0,
+        "aggregation_error": record.uplink.error,
+        "uplink_outage": record.uplink.outage,
+        "uplink_slots": record.uplink.slots,
+        "uplink_bits": record.uplink.bits,
+        "uplink_airtime": record.uplink.airtime,
     }
     return run, joined(standard, record.metrics)
 
 
 def evaluate(config: FLConfig, data: Dataset, run: Run, key: jax.Array) -> Metrics:
-    sets, theta = {"test_accuracy": data.test, "validation_accuracy": data.validation}, run.state.theta
     with products_in(config.precision):
-        metrics = {name: accuracy(config, data, held, theta) for name, held in sets.items() if held is not None}
-        extra = at_evaluation(METRICS, config, lambda: all_logits(config, data, data.test, theta), data.test.label)
-    return joined(metrics | {"slots_high": run.slots[0], "slots": run.slots[1]}, extra)
+        metrics = evaluation.scores(config, data, run.state, run.shares)
+        extra = at_evaluation(
+            METRICS, config, lambda: evaluation.test_logits(config, data, run.state, run.shares), data.test.label
+        )
+    return joined({**metrics, "slots_high": run.slots[0], "slots": run.slots[1]}, extra)
+
+
+def watched(config: FLConfig, run: Run) -> PyTree:
+    """A population's memory is too large to read. What overflows there shows in a device's loss or update."""
+    return (
+        run
+        if config.population is None
+        else (run.state.theta, run.state.moments, run.state.companions, run.state.parts, run.parts)
+    )
+
+
+def model(run: Run) -> dict[str, jax.Array]:
+    """The weights, with any batch statistics: the server's (m,), or each device's (device, m) if they stay local."""
+    statistics = run.state.companions.get(STATISTICS, run.state.memory.statistics)
+    return {"theta": run.state.theta} | ({} if statistics is None else {STATISTICS: statistics})
 
 
 def finish(config: FLConfig, data: Dataset, curves: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """`cost` is the airtime so far over s T, what the symbols alone would take in the whole run."""
+    """Add up what was spent. `cost` is the downlink's slots over s T, what the symbols alone take in the whole run."""
     slots = curves.pop("slots_high") * _SLOT_BASE + curves["slots"]
-    return curves | {"slots": slots, "cost": slots / (symbol_count(parameter_count(config, data)) * config.rounds)}
+    rounds = np.diff(evaluation_rounds(config), prepend=0)
+
+    def so_far(of_a_round: np.ndarray) -> np.ndarray:
+        # A checkpoint of format 1 may lack the first points. Its uplink was perfect, and so alike in all rounds.
+        return np.cumsum(rounds * np.where(np.isnan(of_a_round) & ~np.isnan(slots), of_a_round[-1], of_a_round))
+
+    spent = {name: so_far(curves.pop(name)) for name in ("uplink_slots", "uplink_bits", "uplink_airtime")}
+    energy = config.server_watts * slots + config.device_watts * spent.pop("uplink_airtime")
+    total = slots + spent["uplink_slots"]
+    cost = slots / (symbol_count(parameter_count(config, data)) * config.rounds)
+    spent |= {"total_slots": total, "seconds": total / config.bandwidth_hz, "joules": energy / config.bandwidth_hz}
+    return curves | {"slots": slots, "cost": cost} | spent
 
 
 def caveats(config: FLConfig, data: Dataset, curves: Mapping[str, np.ndarray]) -> Iterator[str]:
@@ -99,6 +145,16 @@ def caveats(config: FLConfig, data: Dataset, curves: Mapping[str, np.ndarray]) -
             f"Over {_ALMOST_ALL:.0%} of the broadcast was erased (erased_share), so the server was hardly heard. "
             "The accuracy is that of devices that train on their own, and says little about the downlink."
         )
+    if curves["uplink_outage"][-1] > _ALMOST_ALL:
+        yield f"Over {_ALMOST_ALL:.0%} of the updates were lost (uplink_outage), so the server hardly took a step."
+    if (
+        superposes(config)
+        and isinstance(config.uplink, str)
+        and (config.fading != "rayleigh" or config.fading_correlation)
+    ):
+        yield f"--uplink={config.uplink} has Rayleigh fading anew in each symbol, whatever the downlink's fading is."
+    if config.batch_statistics == "local" and not classifier(config, data).has_statistics:
+        yield "--batch_statistics has no effect, as the model has none."
     if data.client is not None and config.partition != "given" and isinstance(config.partition, str):
         yield f"The data's array client is not used with --partition={config.partition}."
 
@@ -119,7 +175,7 @@ FL = built_in(
         load=load_dataset,
         complete=checks.complete,
         check=checks.check,
-        model=lambda run: {"theta": run.state.theta},
+        model=model,
         finish=finish,
         caveats=caveats,
         report=_write_report,
@@ -128,6 +184,7 @@ FL = built_in(
             "xla_cpu_prefer_vector_width": 512,  # where the CPU has it
         },
         ceilings={"train_loss": 1e4},
+        watched=watched,
         trials=TRIALS,
     )
 )

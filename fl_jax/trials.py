@@ -8,23 +8,28 @@ import jax.numpy as jnp
 
 from fl_jax.broadcast import Message, Reception
 from fl_jax.classifier import classifier, parameter_count
+from fl_jax.compression import COMPRESSORS, Compressed
 from fl_jax.config import FLConfig
 from fl_jax.data.dataset import Dataset
 from fl_jax.downlink import wireless
 from fl_jax.learning import partitions, server
 from fl_jax.learning.aggregation import AGGREGATIONS, takes_sum
 from fl_jax.learning.clients import CLIENTS
+from fl_jax.learning.companions import CONTROL, initial_vectors
 from fl_jax.learning.filling import FILLS
 from fl_jax.learning.losses import LOSSES
 from fl_jax.learning.metrics import METRICS
 from fl_jax.learning.sending import SENDERS, keeps_copy
-from fl_jax.local import LocalWork, Problem, Trained
+from fl_jax.local import LocalWork, Problem, Reply, Trained
 from fl_jax.phy import fading, frame, power, scheduling, schemes
 from fl_jax.phy.symbols import symbol_count
 from fl_jax.state import DeviceRecord, RoundRecord, initial_state
+from fl_jax.uplink.delivery import UPLINKS, superposes
+from fl_jax.uplink.signals import Received, Sent
+from sweep_jax import InputError
 from sweep_jax.parts.metrics import try_metrics
 from sweep_jax.parts.slots import Slot, call
-from sweep_jax.parts.trial import expect, optimizer_step, unknown, unknown_key, with_state
+from sweep_jax.parts.trial import expect, optimizer_step, unknown, unknown_key, unknown_like, with_state
 from sweep_jax.schedules import SCHEDULES
 from sweep_jax.types import PyTree
 
@@ -49,15 +54,20 @@ def _stateful(
 
 
 def _model(config: FLConfig, data: Dataset) -> PyTree:
-    model, x = classifier(config, data), unknown((2, *data.sample_shape))
-    params, key = model.unravel(unknown((model.size,))), unknown_key()
-    logits, pull_back = jax.vjp(lambda params: model.logits(params, x, key), params)
-    return model.init(unknown_key()), logits, pull_back(unknown(logits.shape)), model.logits(params, x)
+    model, x = classifier(config, data), unknown((2, *data.sample_shape), "int32" if data.vocabulary else float)
+    params, key, first = model.unravel(unknown((model.size,))), unknown_key(), model.init_statistics(unknown_key())
+    statistics = unknown_like(first)
+    logits, pull_back, after = jax.vjp(
+        lambda params: model.logits_and_statistics(params, x, key, statistics), params, has_aux=True
+    )
+    at_rest = model.logits(params, x, statistics=statistics)
+    return model.init(unknown_key()), first, after, logits, pull_back(unknown(logits.shape)), at_rest
 
 
 def _loss(config: FLConfig, data: Dataset) -> PyTree:
-    label, logits = unknown((3,), "int32"), unknown((3, data.classes))
-    losses, pull_back = jax.vjp(lambda logits: expect(LOSSES.call(config, logits, label), label), logits)
+    logits = unknown((3, data.classes))
+    label = unknown(logits.shape) if data.is_regression else unknown((3,), "int32")
+    losses, pull_back = jax.vjp(lambda logits: expect(LOSSES.call(config, logits, label), jnp.zeros(3)), logits)
     return losses, pull_back(unknown((3,)))
 
 
@@ -78,9 +88,31 @@ def _client(config: FLConfig, data: Dataset) -> PyTree:
 
     problem = Problem(unknown((devices,), int), unknown((devices,), int), loss)
     local = LocalWork(problem, device, unknown_key(), unknown(), _vector(config, data))
-    result, rest = with_state(config, CLIENTS, (start, local), _for_init(config, data), device=device)
-    expect(result.end if isinstance(result, Trained) else result, start)
-    return result, rest
+    first = initial_vectors(config, _vector(config, data), None).get(CONTROL)
+    control = None if first is None else Reception(unknown(first.shape), unknown(first.shape) > 0, unknown(first.shape))
+    result, rest = with_state(config, CLIENTS, (start, local), _for_init(config, data), device=device, control=control)
+    if isinstance(result, Reply) != (first is not None):
+        raise InputError("a rule returns fl_jax.Reply(trained, change) if and only if it has a method init_control")
+    trained = result.trained if isinstance(result, Reply) else result
+    expect(trained.end if isinstance(trained, Trained) else trained, start)
+    return result, rest, first is not None and (first, expect(result.change, first, "its change has"))
+
+
+def _compress(config: FLConfig, data: Dataset) -> PyTree:
+    part, vector = COMPRESSORS.of(config), _vector(config, data)
+    result, count = COMPRESSORS.call(config, vector, unknown_key()), symbol_count(len(vector))
+    pattern = hasattr(part, "pattern") and expect(
+        call(part.pattern, count, unknown_key(), config=config), jnp.zeros(count)
+    )
+    return expect(result, Compressed(vector, 0.0)), pattern
+
+
+def _uplink(config: FLConfig, data: Dataset) -> PyTree:
+    count = int(config.clients or 0)
+    vectors, in_use = _vector(config, data, count), unknown((symbol_count(parameter_count(config, data)),)) > 0
+    sent = Sent(vectors, unknown((count,)), unknown((count,)), in_use, unknown((count,)), unknown((count,)))
+    rows = 1 if superposes(config) else count
+    return expect(UPLINKS.call(config, sent, unknown_key()), Received(vectors[:rows], jnp.zeros(rows), 0.0)), rows
 
 
 def _aggregation(config: FLConfig, data: Dataset) -> PyTree:
@@ -99,15 +131,18 @@ def _send(config: FLConfig, data: Dataset) -> PyTree:
 
 
 def _scheduler(config: FLConfig, data: Dataset) -> PyTree:
-    coherence = unknown((scheduling.population(config).pool,), "int32")
-    return _stateful(config, data, scheduling.SCHEDULERS, coherence, unknown_key(), like=coherence)
+    static, places, pool = scheduling.population(config)
+    coherence = unknown((static + pool if config.population else pool,), "int32")
+    offered = {"places": config.clients if config.population else places, "gains": unknown(coherence.shape)}
+    return _stateful(config, data, scheduling.SCHEDULERS, coherence, unknown_key(), like=coherence, **offered)
 
 
 def _fading(config: FLConfig, data: Dataset) -> PyTree:
     key, device, numbers, antennas = unknown_key(), unknown(dtype=int), unknown((3,), int), config.antennas
-    expect(fading.FADINGS.call(config, key, antennas, device=device), jnp.zeros(antennas))
-    channels, gains = (draw(config, key, device, numbers, antennas) for draw in (fading.channels, fading.gains))
-    return expect(channels, jnp.zeros((3, antennas))), expect(gains, numbers)
+    expect(fading.FADINGS.call(config, key, antennas, device=device, t=(t := unknown(dtype=int))), jnp.zeros(antennas))
+    channels, gains = (draw(config, key, device, numbers, antennas, t) for draw in (fading.channels, fading.gains))
+    mean = hasattr(law := fading.FADINGS.of(config), "mean") and call(law.mean, config=config)
+    return expect(channels, jnp.zeros((3, antennas))), expect(gains, numbers), mean
 
 
 def _scheme(config: FLConfig, data: Dataset) -> PyTree:
@@ -131,7 +166,7 @@ def _metrics(config: FLConfig, data: Dataset) -> PyTree:
     each = DeviceRecord(rows > 0, rows, rows, rows, scalars, scalars, scalars)
     record = RoundRecord(scalars.astype(int), scalars, unknown(dtype=int), unknown(), each)
     state = initial_state(config, theta, scheduling.population(config).devices, wireless.devices_that_miss(config))
-    return try_metrics(METRICS, config, state, record, data.classes, **_for_init(config, data))
+    return try_metrics(METRICS, config, state, record, data.classes, data.test.label, **_for_init(config, data))
 
 
 TRIALS: dict[str, Callable[[FLConfig, Dataset], PyTree]] = {
@@ -153,5 +188,7 @@ TRIALS: dict[str, Callable[[FLConfig, Dataset], PyTree]] = {
         power.ALLOCATIONS.call(config, config.antennas, unknown(), unknown(), unknown()), 0.0
     ),
     "pilot_gain": lambda config, data: expect(power.PILOT_GAINS.call(config, config.antennas), 0.0),
+    "compress": _compress,
+    "uplink": _uplink,
     "metrics": _metrics,
 }

@@ -27,7 +27,8 @@ class Algorithm:
         init: `(config, data, key) -> state`, a pytree of arrays.
         step: `(config, data, state, key, t) -> (state, metrics)` for t = 0, 1, ... The key depends on (seed, t) alone.
             The metrics are scalars, and are averaged over the rounds between two evaluations.
-        evaluate: `(config, data, state, key) -> metrics`, scalars. The key depends on the seed alone.
+        evaluate: `(config, data, state, key) -> metrics`, scalars. The key depends on the seed alone. A vector named
+            as in device_accuracy is kept from the last evaluation, over the dimension that its first word names.
         load: `(config) -> data`, a pytree of arrays shared by all runs with equal `data=True` settings. If the data has
             a `note` (such as "synthetic"), every report shows it, and so with its `warnings`, a tuple of sentences.
         complete: `(config, data) -> config`, with the settings that were left to the data filled in.
@@ -40,6 +41,7 @@ class Algorithm:
         better: For each metric of yours, "higher" or "lower". A part declares its metrics by the same attribute.
         report: `(results, folder)`; writes `report.html` in place of the standard one.
         ceilings: Step metrics that mark a run as diverged once they pass a value, though still finite.
+        watched: `(config, state) -> the part of it` that must stay finite, where reading all of it would cost too much.
         cpu_options: XLA options for compiling on a CPU, which must change speed only. They are dropped where the
             installed XLA does not know them.
         float64: Trace and run with 64-bit types enabled.
@@ -61,6 +63,7 @@ class Algorithm:
     better: Mapping[str, str] = dataclasses.field(default_factory=dict, hash=False)
     report: Callable[["xr.Dataset", Path], None] | None = None
     ceilings: Mapping[str, float] = dataclasses.field(default_factory=dict, hash=False)
+    watched: Callable[[Any, PyTree], PyTree] = lambda config, state: state
     cpu_options: Mapping[str, Any] = dataclasses.field(default_factory=dict, hash=False)
     float64: bool = False
     trials: Mapping[str, Trial] = dataclasses.field(default_factory=dict, hash=False)

@@ -1,5 +1,6 @@
 """A run's identity: a hash of its whole config, of its data and of what a user's own code computes in it."""
 
+import dataclasses
 import hashlib
 import json
 from collections.abc import Mapping
@@ -49,7 +50,26 @@ def as_arrays(config: T) -> T:
 
 
 def fingerprint(data: PyTree) -> str:
-    """A hash of the shapes, types and contents of a pytree's arrays."""
+    """A hash of the shapes, types and contents of a pytree's arrays.
+
+    It leaves out the fields of a dataclass whose metadata marks them as `added` after a release, so run ids stay.
+    """
+    added = _added_fields(data)
+    return _hash_of(dataclasses.replace(data, **dict.fromkeys(added)) if added else data)
+
+
+def added_fingerprint(data: PyTree) -> str:
+    """A hash of the fields that `fingerprint` leaves out, or "" if they hold nothing."""
+    return _hash_of(added) if (added := _added_fields(data)) else ""
+
+
+def _added_fields(data: PyTree) -> dict[str, PyTree]:
+    fields = dataclasses.fields(data) if dataclasses.is_dataclass(data) else ()
+    values = {field.name: getattr(data, field.name) for field in fields if field.metadata.get("added")}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _hash_of(data: PyTree) -> str:
     running = hashlib.sha256()
     for leaf in jax.tree.leaves(data):
         array = np.ascontiguousarray(leaf)

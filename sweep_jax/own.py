@@ -1,7 +1,8 @@
 """A user's own objects in a config: naming them by file, and their settings, such as fill.weight."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import PurePath
 from typing import Any, TypeVar
 
 from sweep_jax.errors import InputError
@@ -24,9 +25,21 @@ def name_of(part: object) -> str:
     return getattr(part, "__name__", type(part).__name__)
 
 
+def _reader_of_arrays(field: Setting, value: Value) -> Callable[[str], object] | None:
+    is_archive = isinstance(value, str | PurePath) and str(value).lower().endswith(".npz")
+    return getattr(field.choices, "from_arrays", None) if is_archive else None
+
+
+def is_loaded_from_file(field: Setting, value: Value) -> bool:
+    takes_parts = field.choices is not None and not field.names_only
+    return takes_parts and bool(loading.names_a_file(value) or _reader_of_arrays(field, value))
+
+
 def resolved(field: Setting, value: Value) -> Value:
     """The value with "FILE.py:NAME" loaded, and a part's class made into an instance if it needs no arguments."""
-    if field.choices is not None and not field.names_only and loading.names_a_file(value):
+    if read := _reader_of_arrays(field, value):
+        value = read(str(value))
+    elif is_loaded_from_file(field, value):
         value = loading.load(value, field.name)
     if isinstance(value, type) and (isinstance(field.choices, Slot) or is_configurable(value)) and not asks_for(value):
         try:

@@ -44,7 +44,7 @@ def changed_settings(configs: Sequence[RunConfig]) -> set[str]:
     return {field.name for field in fields if any(getattr(config, field.name) != field.default for config in configs)}
 
 
-def without_effect(configs: Sequence[RunConfig], given: Iterable[str]) -> list[list[str]]:
+def without_effect(configs: Sequence[Any], given: Iterable[str]) -> list[list[str]]:
     """For each config, a warning of the `given` settings that every config ignores, and of own parts that it ignores.
 
     A number that only some runs use is the plain case of a grid over methods. A part that a run passes over would be

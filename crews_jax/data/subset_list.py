@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from crews_jax.data.spreadsheet import Row, read_table
 from sweep_jax.errors import warn
+from sweep_jax.store.spreadsheet import Row, read_table
 
 
 def read_subsets(path: str | Path, receivers: int) -> np.ndarray:

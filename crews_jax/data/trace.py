@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from crews_jax.data.spreadsheet import Row, read_table
 from sweep_jax.errors import InputError, some_of, warn
+from sweep_jax.store.spreadsheet import Row, read_table
 
 MAX_ENTRIES = 50_000_000
 _LOST = ("", "lost", "inf", "nan", "na", "n/a", "#n/a", "-")

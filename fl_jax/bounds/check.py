@@ -9,6 +9,7 @@ from fl_jax import checks
 from fl_jax.bounds import claims, measurement, quadratic
 from fl_jax.bounds.config import FLBoundConfig, is_wireless, on_network, training_config
 from fl_jax.bounds.presets import PRESETS
+from fl_jax.classifier import classifier
 from fl_jax.config import FLConfig
 from fl_jax.data.dataset import Samples
 from fl_jax.data.sources import load_dataset
@@ -32,7 +33,7 @@ def load(config: FLBoundConfig) -> Any:
     kept = Samples(data.train.x[rows], data.train.label[rows])
     note = network_note(data.note, config.dataset, len(rows))
     client = None if data.client is None else data.client[rows]
-    return dataclasses.replace(data, train=kept, test=kept, client=client, note=note)
+    return dataclasses.replace(data, train=kept, test=kept, client=client, test_client=None, note=note)
 
 
 def complete(config: FLBoundConfig, data: PyTree) -> FLBoundConfig:
@@ -47,6 +48,10 @@ def check(config: FLBoundConfig, data: PyTree) -> None:
     training = training_config(config)
     if on_network(config):
         checks.check(training if is_wireless(config) else dataclasses.replace(training, scheme="ideal"), data)
+        if classifier(training, data).has_statistics or data.vocabulary:
+            raise InputError(
+                "The bounds cover neither tokens nor a model with batch statistics, whose loss is no sum over samples."
+            )
     elif not isinstance(data, quadratic.Pattern):
         raise InputError(f"--problem={config.problem} makes its own data. Use network for yours.")
     elif config.clients is None:

@@ -1,4 +1,4 @@
-"""Measure the downlink alone: each closed form of Eq 9-15 beside its Monte Carlo estimate. Noise power is 1.
+"""Set each closed form of Eq 9-15, and of an --uplink, beside its Monte Carlo estimate. Noise power is 1.
 
 A comma list makes a setting an axis of the grid: fl-link --antennas=4,20 --snr_db=0,10,20 --pilot_gain=paper,physical
 """
@@ -14,8 +14,10 @@ from sweep_jax import grid
 from sweep_jax.commands import flagfile, terminal
 from sweep_jax.commands.flags import axes_as_flags, define_settings
 from sweep_jax.commands.program import run_program
+from sweep_jax.errors import warn
 from sweep_jax.store import files
 from sweep_jax.store.folder import environment, new_folder
+from sweep_jax.unused import without_effect
 
 FLAGS = flags.FLAGS
 EXAMPLE: dict[str, list] = {
@@ -30,6 +32,7 @@ def measure(axes: dict[str, list]) -> None:
         axes = EXAMPLE
         print(f"No setting was given, so this runs an example: {' '.join(axes_as_flags(axes))}")
     configs = check_links(grid(LinkConfig(), **axes), FLAGS.chunk_size)
+    warn(*(warnings := list(dict.fromkeys(text for texts in without_effect(configs, axes) for text in texts))))
     folder = new_folder(FLAGS.out, "fl-link")
     threading.Thread(target=importlib.import_module, args=["pandas"]).start()  # while the simulation compiles
     with terminal.progress_bar() as progress:
@@ -43,7 +46,7 @@ def measure(axes: dict[str, list]) -> None:
     if FLAGS.report:
         from fl_jax.link.report import write_report  # matplotlib is slow to import
 
-        print(f"Report: {write_report(table, folder)}")
+        print(f"Report: {write_report(table, folder, warnings)}")
 
 
 def main() -> None:

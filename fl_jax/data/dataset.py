@@ -8,17 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fl_jax.data import targets
 from sweep_jax import InputError
 from sweep_jax.store import data_checks, datafile, names
 from sweep_jax.types import Numbers
 
-SAMPLE_KINDS = ("auto", "image", "series")
+SAMPLE_KINDS = ("auto", "image", "series", "tokens")
 SMALLEST_IMAGE = 16
 
 
 class Samples(NamedTuple):
-    x: Numbers  # (samples, ...) bytes, or standardised float32
-    label: Numbers  # (samples,) int32
+    x: Numbers  # (samples, ...) bytes, standardised float32, or int32 tokens
+    label: Numbers  # int32 (samples,) or (samples, length), or standardised float32 (samples, outputs)
 
 
 @jax.tree_util.register_dataclass
@@ -32,11 +33,28 @@ class Dataset:
     client: Any  # (training samples,) int32, or None
     mean: Numbers
     deviation: Numbers
-    classes: int = dataclasses.field(metadata={"static": True})
+    classes: int = dataclasses.field(metadata={"static": True})  # or a regression's outputs
     clients: int = dataclasses.field(metadata={"static": True})  # that `client` names, or 0
     note: str = dataclasses.field(default="", metadata={"static": True})
     warnings: tuple[str, ...] = dataclasses.field(default=(), metadata={"static": True})
     unread_partition: str = dataclasses.field(default="", metadata={"static": True})  # an array that looks like one
+    vocabulary: int = dataclasses.field(default=0, metadata={"static": True})  # of tokens, or 0
+    target_scale: Any = None  # (2, outputs) the mean and deviation of a regression's targets
+    strata: Any = None  # (training samples,) where a sample has no one class
+    test_client: Any = dataclasses.field(default=None, metadata={"added": True})  # (test samples,), -1 for no device
+
+    @property
+    def is_regression(self) -> bool:
+        return self.target_scale is not None
+
+    @property
+    def labels_each_position(self) -> bool:
+        return self.train.label.ndim == 2 and not self.is_regression
+
+    @property
+    def groups(self) -> tuple[Numbers, int]:
+        """What a non-iid partition divides unevenly: each training sample's class or stratum, and their number."""
+        return (self.train.label, self.classes) if self.strata is None else (self.strata, targets.STRATA)
 
     @property
     def sample_shape(self) -> tuple[int, ...]:
@@ -45,6 +63,8 @@ class Dataset:
     def batch(self, samples: Samples, index: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Standardised samples (batch, ...) and their labels (batch,)."""
         rows = jnp.asarray(samples.x).reshape(len(samples.x), -1)  # XLA gathers whole rows fastest
+        if self.vocabulary:
+            return rows[index], jnp.asarray(samples.label)[index]
         x = rows[index].astype(jnp.float32).reshape(*index.shape, *samples.x.shape[1:])
         return (x - self.mean) * (1 / self.deviation), jnp.asarray(samples.label)[index]
 
@@ -56,6 +76,7 @@ def make_dataset(
     client: ArrayLike | None = None,
     *,
     recording: ArrayLike | None = None,
+    task: str = "classification",
     sample_kind: str = "auto",
     test_fraction: float = 0.2,
     validation_fraction: float = 0.0,
@@ -68,63 +89,77 @@ def make_dataset(
     Args:
         x: Vectors (samples, features), time series (samples, time, channel), or images (samples, height, width) with
             channels last, first or absent. Each feature or channel is standardised by the training samples.
-        label: (samples,) class numbers or names, or one-hot rows.
+            Or tokens (samples, length) with `sample_kind`, or texts (samples,), whose characters are their tokens.
+        label: (samples,) class numbers or names, or one-hot rows. For tokens it may be (samples, length), with -1 for
+            padding. For a regression it is (samples,) or (samples, outputs), in any units.
         test: (samples,) true for test samples. Without it, `test_fraction` of each class is drawn.
         client: (samples,) the number or name of the device that holds each sample.
         recording: (samples,) what each sample was cut from. A random split never divides a recording.
-        sample_kind, test_fraction, validation_fraction, split_seed: As the flags of those names.
+        task, sample_kind, test_fraction, validation_fraction, split_seed: As the flags of those names.
         note: A label such as "synthetic", which every report shows.
         source: Names the data in messages.
     """
     for name, share in {"test_fraction": test_fraction, "validation_fraction": validation_fraction}.items():
         if not 0 <= share < 1:
             raise InputError(f"--{name}={share}: must be at least 0 and below 1.")
-    x = _as_samples(np.asarray(x), source)
-    names.require_one_spelling(np.asarray(label), f"{source}: label")
-    label, classes = datafile.encode_labels(np.asarray(label), len(x), f"{source}: label")
-    mask = None if test is None else np.asarray(test)
+    x, of_tokens = _as_samples(np.asarray(x), sample_kind, source)
+    label, outputs, class_names, of_labels = targets.targets_of(np.asarray(label), x, task, of_tokens, source)
+    mask, kinds = None if test is None else np.asarray(test), label if class_names else np.zeros(len(x), int)
     cut_from = datafile.recordings_of(recording, len(x), source)
-    split = datafile.split_samples(label, mask, test_fraction, validation_fraction, split_seed, source, cut_from)
-    is_grey, guesses = _is_grey(x, sample_kind, source)
+    split = datafile.split_samples(kinds, mask, test_fraction, validation_fraction, split_seed, source, cut_from)
+    is_grey, guesses = (False, []) if of_tokens else _is_grey(x, sample_kind, source)
     warnings = (
         *guesses,
-        *data_checks.of_labels(label, classes, source),
-        *data_checks.of_split(split, label, names.as_text(classes), cut_from, source),
+        *of_labels,
+        *data_checks.of_split(split, kinds, class_names, cut_from, source),
         *data_checks.of_split_settings(test is not None, test_fraction, validation_fraction, split_seed, source),
     )
 
     train_x = x[split.train]
-    mean, deviation = _scale(train_x.reshape(-1, 1 if is_grey else x.shape[-1]))
+    mean, deviation = (0, 1) if of_tokens else _scale(train_x.reshape(-1, 1 if is_grey else x.shape[-1]))
     if not (np.isfinite(mean).all() and np.isfinite(deviation).all()):
         raise InputError(f"{source}: x has values too large to standardise.")
+    target_scale = None
+    if task == "regression":
+        centre, spread = datafile.feature_scale(label[split.train], axis=0)
+        label, target_scale = ((label - centre) / spread).astype(np.float32), np.array([centre, spread], np.float32)
 
     def samples(rows: np.ndarray, index: np.ndarray) -> Samples:
-        return Samples(rows if x.dtype == np.uint8 else ((rows - mean) / deviation).astype(np.float32), label[index])
+        return Samples(rows if is_raw else ((rows - mean) / deviation).astype(np.float32), label[index])
 
-    owner = None if client is None else _owners(np.asarray(client), len(x), split.train, f"{source}: client")
-    pending = (mean, deviation) if x.dtype == np.uint8 else (0, 1)
+    is_raw = of_tokens or x.dtype == np.uint8
+    owner, test_owner = (None, None) if client is None else _owners(np.asarray(client), len(x), split, source)
     return Dataset(
         samples(train_x, split.train),
         samples(x[split.validation], split.validation) if len(split.validation) else None,
         samples(x[split.test], split.test),
         owner,
-        np.asarray(pending[0], np.float32),
-        np.asarray(pending[1], np.float32),
-        len(classes),
+        np.asarray(mean if is_raw else 0, np.float32),
+        np.asarray(deviation if is_raw else 1, np.float32),
+        outputs,
         0 if owner is None else int(owner.max()) + 1,
         note,
         warnings,
+        vocabulary=int(x.max()) + 1 if of_tokens else 0,
+        target_scale=target_scale,
+        strata=None if class_names else targets.strata_of(label[split.train]),
+        test_client=test_owner,
     )
 
 
-def _as_samples(x: np.ndarray, source: str) -> np.ndarray:
+def _as_samples(x: np.ndarray, sample_kind: str, source: str) -> tuple[np.ndarray, bool]:
+    """The samples, and whether they are tokens."""
     if x.ndim == 0 or x.size == 0:
         raise InputError(f"{source}: x has shape {x.shape}; it needs a row for each sample.")
+    if x.dtype.kind in "US" and x.ndim == 1:
+        return targets.as_tokens(targets.characters(x), f"{source}: x"), True
+    if sample_kind == "tokens":
+        return targets.as_tokens(x, f"{source}: x"), True
     if x.dtype != np.uint8:
         datafile.require_finite(x, f"{source}: x")
     if x.ndim == 4 and x.shape[1] <= 4 < x.shape[3]:  # channels first, as PyTorch has them
-        return np.moveaxis(x, 1, 3)
-    return x[:, None] if x.ndim == 1 else x
+        return np.moveaxis(x, 1, 3), False
+    return x[:, None] if x.ndim == 1 else x, False
 
 
 def _is_grey(x: np.ndarray, sample_kind: str, source: str) -> tuple[bool, list[str]]:
@@ -158,10 +193,19 @@ def _scale(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean, np.where(deviation > 0, deviation, 1)
 
 
-def _owners(client: np.ndarray, samples: int, train: np.ndarray, what: str) -> np.ndarray:
-    """Number the training samples' devices from 0, in sorted order. Test samples may carry any value."""
-    client = datafile.per_sample(client, samples, what)[train]
-    names.require_one_spelling(client, what)
+def _owners(
+    client: np.ndarray, samples: int, split: datafile.Split, source: str
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Number the training samples' devices from 0, in sorted order, and give the test samples' or -1.
+
+    Test samples may carry any value. Unless most devices have some, that is taken for a filler.
+    """
+    what = f"{source}: client"
+    client = datafile.per_sample(client, samples, what)
+    names.require_one_spelling(client[split.train], what)
     if client.dtype.kind not in "US":
-        datafile.require_finite(client, what)
-    return np.unique(client, return_inverse=True)[1].astype(np.int32)
+        datafile.require_finite(client[split.train], what)
+    known, owners = np.unique(client[split.train], return_inverse=True)
+    tested = np.where(np.isin(client[split.test], known), np.searchsorted(known, client[split.test]), -1)
+    is_filler = 2 * len(np.setdiff1d(tested, [-1])) <= len(known)
+    return owners.astype(np.int32), None if is_filler else tested.astype(np.int32)

@@ -1,7 +1,6 @@
 """What --dataset can name."""
 
 import dataclasses
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,19 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fl_jax.data import cifar, idx
+from fl_jax.data.archive import Found, read_archive
 from fl_jax.data.dataset import Dataset, make_dataset
 from fl_jax.data.download import Remote, fetch
+from fl_jax.data.leaf import read_leaf
 from sweep_jax import InputError
 from sweep_jax.settings import did_you_mean
-from sweep_jax.store.data_checks import unread_arrays
-from sweep_jax.store.datafile import DEFAULT_TEST_FRACTION, read_arrays
-from sweep_jax.store.listing import joined_notes
-from sweep_jax.store.names import as_text
+from sweep_jax.store.datafile import DEFAULT_TEST_FRACTION
 
-_ARRAYS = ("x", "label", "test", "client", "recording")
-_LIKE_A_PARTITION = re.compile(
-    r"(.*[\W_])?(client|device|user|node|worker|owner|partition|shard|site)s?(ids?|[\W_].*)?"
-)
+_TABLES = (".csv", ".tsv", ".txt", ".parquet", ".pq")
 
 
 class DataSettings:
@@ -30,6 +25,9 @@ class DataSettings:
     dataset: str
     data_dir: str | None
     sample_kind: str
+    task: str
+    label_column: str
+    client_column: str
     test_fraction: float
     validation_fraction: float
     split_seed: int
@@ -76,38 +74,49 @@ def load_dataset(config: DataSettings) -> Dataset:
     """Read, split and standardise the data that a config names."""
     if not isinstance(config.dataset, str):
         raise InputError("--dataset must be a name or a path. Pass arrays as sweep(..., data=make_dataset(x, label)).")
-    name = config.dataset.lower().replace("-", "_")
-    arrays: dict[str, Any]
-    warnings = [f"--data_dir has no effect with --dataset={config.dataset}."] * bool(config.data_dir)
-    partitions = []
-    if name == "digits":
-        arrays = _digits()
-    elif name in PUBLIC_SETS:
-        arrays, warnings = _public(name, config.data_dir), []
-    elif name.endswith(".npz") or Path(config.dataset).expanduser().is_file():
-        stored = read_arrays(config.dataset)
-        arrays = {key: stored[key] for key in _ARRAYS if key in stored}
-        arrays["note"] = joined_notes(as_text(stored.get("note", "")))
-        splits = "test" not in stored and config.test_fraction == DEFAULT_TEST_FRACTION
-        warnings += unread_arrays(stored, (*_ARRAYS, "note", "warnings"), config.dataset, splits)
-        warnings += as_text(stored.get("warnings", ()))
-        partitions = [key for key in stored if _LIKE_A_PARTITION.fullmatch(key) and stored[key].size > 1]
-    else:
-        names = ["digits", *PUBLIC_SETS]
-        raise InputError(
-            f"--dataset={config.dataset}: unknown name{did_you_mean(name, names)}; "
-            f"use {', '.join(names)} or an .npz file."
-        )
+    arrays, warnings, partition = _read(config)
     data = make_dataset(
         **arrays,
+        task=config.task,
         sample_kind=config.sample_kind,
         test_fraction=config.test_fraction,
         validation_fraction=config.validation_fraction,
         split_seed=config.split_seed,
         source=config.dataset,
     )
-    unread = partitions[0] if partitions and data.client is None else ""
-    return dataclasses.replace(data, warnings=(*warnings, *data.warnings), unread_partition=unread)
+    idle = {"data_dir": config.data_dir and _name(config) not in PUBLIC_SETS}
+    if not _name(config).endswith(_TABLES):
+        idle |= {"label_column": config.label_column != "label", "client_column": config.client_column != "client"}
+    unused = [f"--{flag} has no effect with --dataset={config.dataset}." for flag, is_idle in idle.items() if is_idle]
+    unread = partition if data.client is None else ""
+    return dataclasses.replace(data, warnings=(*unused, *warnings, *data.warnings), unread_partition=unread)
+
+
+def _name(config: DataSettings) -> str:
+    return config.dataset.lower().replace("-", "_")
+
+
+def _read(config: DataSettings) -> Found:
+    name, path = _name(config), Path(config.dataset).expanduser()
+    if name == "digits":
+        return Found(_digits())
+    if name in PUBLIC_SETS:
+        return Found(_public(name, config.data_dir))
+    if name.endswith((*_TABLES, ".json")) and not path.exists():
+        raise InputError(f"{path}: no such file.")
+    if name.endswith(".json") or (config.dataset and path.is_dir()):
+        return read_leaf(path)
+    if name.endswith(_TABLES):
+        from fl_jax.data.table import read_table  # pandas is slow to import
+
+        return read_table(path, config.label_column, config.client_column)
+    if name.endswith(".npz") or path.is_file():
+        return read_archive(config.dataset, splits_at_random=config.test_fraction == DEFAULT_TEST_FRACTION)
+    names = ["digits", *PUBLIC_SETS]
+    raise InputError(
+        f"--dataset={config.dataset}: unknown name{did_you_mean(name, names)}; "
+        f"use {', '.join(names)} or an .npz, .csv, .parquet or .json file."
+    )
 
 
 def _digits() -> dict[str, np.ndarray]:

@@ -14,12 +14,9 @@ from jax import lax
 from fl_jax.broadcast import Listener, Reception, with_noise
 from fl_jax.downlink.settings import DownlinkSettings
 from fl_jax.downlink.transmission import ERASE_BELOW, Transmission
-from fl_jax.phy import draws, fading, symbols
-from fl_jax.phy.frame import fading_block
+from fl_jax.phy import draws, symbols
 from fl_jax.phy.schemes import mean_snrs
 from sweep_jax.kernels.barriers import unfused
-
-_NOISE = 0
 
 
 def erases(config: DownlinkSettings) -> bool:
@@ -31,14 +28,14 @@ def block_snrs(
     config: DownlinkSettings, sent: Transmission, device: jax.Array, key: jax.Array, block: jax.Array
 ) -> jax.Array:
     """The SNR in the data phase and in the pilot phase of some sub-blocks, (blocks, 2); 0 where nothing is heard."""
-    mean = mean_snrs(sent.scheme, sent.link, sent.symbol_share)
-    draw = fading_block(sent.schedule, device, block)
+    mean = mean_snrs(sent.scheme, sent.link_of(device), sent.symbol_share)
+    draw = sent.draw_of(device, block)
     knows_channel = sent.schedule.coherence[device] == 0
     if config.reuse_csi:
-        knows_channel |= (block > 0) & (draw == fading_block(sent.schedule, device, block - 1))
+        knows_channel |= (block > 0) & (draw == sent.draw_of(device, block - 1))
     data = jnp.where(knows_channel, mean.static_data, mean.dynamic_data)
     pilot = jnp.where(knows_channel, mean.static_pilot, 0)
-    gain = fading.gains(config, key, device, draw, config.antennas) / config.antennas
+    gain = sent.propagation.gains(key, device, draw) / config.antennas
     snr = jnp.stack([data * gain, pilot * gain], axis=1)
     return jnp.where(snr < ERASE_BELOW, 0, snr) if config.antennas == 1 else snr
 
@@ -61,7 +58,7 @@ def transmit(config: DownlinkSettings, sent: Transmission, vector: jax.Array) ->
         variances = lax.fori_loop(0, -(-sent.frame.blocks // batch), add_batch, variances)
         variance = variances.ravel().at[phase].get(mode="promise_in_bounds", wrap_negative_indices=False)
         variance = unfused(lambda each: symbols.for_parameters(each, len(vector)), variance)
-        noise = draws.complex_normal(key, jnp.arange(count), _NOISE)
+        noise = draws.complex_normal(key, jnp.arange(count), sent.noise_stream)
         return with_noise(vector, variance, unfused(lambda each: symbols.from_symbols(each, 1, len(vector)), noise))
 
     return hear

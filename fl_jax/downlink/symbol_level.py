@@ -9,10 +9,8 @@ from jax import lax
 from fl_jax.broadcast import Listener, Reception
 from fl_jax.downlink.settings import DownlinkSettings
 from fl_jax.downlink.transmission import ERASE_BELOW, Transmission
-from fl_jax.phy import draws, fading, symbols, waveform
-from fl_jax.phy.frame import fading_block
+from fl_jax.phy import draws, symbols, waveform
 
-_NOISE = 0
 _BATCH_SYMBOLS = 4096
 
 
@@ -39,10 +37,10 @@ def transmit(config: DownlinkSettings, sent: Transmission, vector: jax.Array) ->
             held = jnp.where(is_sent, frame.symbol_at(block, slot), count)
             values = stream.at[held].get(mode="fill", fill_value=1)  # padding has unit power: it multiplies the data
 
-            link, share, multiplies = sent.link, sent.symbol_share, sent.scheme.multiplies
+            link, share, multiplies = sent.link_of(device), sent.symbol_share, sent.scheme.multiplies
             signal = waveform.signal(link, share, multiplies, values[:, :antennas], values[:, antennas:])
-            channel = fading.channels(config, key, device, fading_block(sent.schedule, device, block)[:, 0], antennas)
-            noise = draws.complex_normal(key, block * frame.period + slot, _NOISE)
+            channel = sent.propagation.channels(key, device, sent.draw_of(device, block)[:, 0])
+            noise = draws.complex_normal(key, block * frame.period + slot, sent.noise_stream)
             received = waveform.propagate(channel, signal, noise)
             decoded = waveform.decode(link, share, multiplies, received, channel, sent.schedule.coherence[device] == 0)
             return jax.tree.map(lambda old, new: old.at[held].set(new.astype(old.dtype), mode="drop"), heard, decoded)

@@ -14,6 +14,7 @@ from fl_jax.downlink.settings import DownlinkSettings
 from fl_jax.downlink.transmission import Transmission
 from fl_jax.phy import power, scheduling
 from fl_jax.phy.frame import MASKS, plan_frame
+from fl_jax.phy.propagation import Propagation
 from fl_jax.phy.schemes import scheme_of
 from fl_jax.phy.symbols import symbol_count
 from sweep_jax.parts.scope import Scope
@@ -67,17 +68,30 @@ def plan_transmission(
         data_power=jnp.where(has_pilots, link.data_power, 10 ** (config.snr_db / 10) / antennas),
     )
     frame = plan_frame(len(interleaver), antennas, schedule, scheme.defers, MASKS.call(config, turn))
-    return Transmission(scheme, link, share, schedule, frame, interleaver)
+    return Transmission(scheme, link, share, schedule, frame, interleaver, Propagation(config))
 
 
-def wireless(config: DownlinkSettings, interleaver: jax.Array, parts: Scope | None = None) -> Downlink:
-    """The downlink that a config describes."""
+def wireless(
+    config: DownlinkSettings,
+    interleaver: jax.Array,
+    parts: Scope | None = None,
+    propagation: Propagation | None = None,
+    gains_of: Callable[[jax.Array], jax.Array] = jnp.ones_like,
+) -> Downlink:
+    """The downlink that a config describes. `gains_of` is what its scheduler knows of the channels."""
+    unchanged = parts and parts.copy()  # a round's later messages repeat its schedule
 
     def downlink(message: Message, key: jax.Array) -> Broadcast:
-        schedule = scheduling.schedule(config, key, parts)
+        schedule = scheduling.schedule(
+            config, key, unchanged.copy() if unchanged and message.number else parts, gains_of
+        )
+        count = symbol_count(len(message.vector))
         if scheme_of(config).noiseless:
-            return Broadcast(schedule.devices, perfect(message.vector), len(interleaver))
-        sent = plan_transmission(config, interleaver, schedule, message.turn)
+            return Broadcast(schedule.devices, perfect(message.vector), count)
+        sent = plan_transmission(
+            config, interleaver if count == len(interleaver) else jnp.arange(count), schedule, message.turn
+        )
+        sent = sent._replace(propagation=propagation or sent.propagation, number=message.number)
         hear = CHANNELS.call(config, sent, message.vector)
         return Broadcast(schedule.devices, hear, sent.frame.slots, sent.frame.pilots / sent.frame.period)
 

@@ -37,12 +37,20 @@ def shuffled(position: jax.Array, size: jax.Array, key: jax.Array, stream: jax.A
 
 
 def minibatch(
-    size: jax.Array, batch_size: int, steps_in_pass: jax.Array, key: jax.Array, step: jax.Array
+    size: jax.Array,
+    batch_size: int,
+    steps_in_pass: jax.Array,
+    key: jax.Array,
+    step: jax.Array,
+    spreads_padding: bool = False,
 ) -> tuple[jax.Array, jax.Array]:
     """A step's samples among a device's `size`, (batch,), and their weights, which sum to 1 and are 0 for padding.
 
     The samples are shuffled anew every `steps_in_pass` steps: an epoch's steps, or 1 for independent batches.
+    Padding repeats one sample, or with `spreads_padding` goes round them all, as statistics over the batch need.
     """
     position = step % steps_in_pass * batch_size + jnp.arange(batch_size)
     real = position < size
-    return shuffled(jnp.where(real, position, 0), size, key, 1 + step // steps_in_pass), real / real.sum()
+    return shuffled(
+        jnp.where(real, position, position % size if spreads_padding else 0), size, key, 1 + step // steps_in_pass
+    ), real / real.sum()

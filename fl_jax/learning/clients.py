@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import jax
 
+from fl_jax.learning.fedprox import fedprox
+from fl_jax.learning.scaffold import Scaffold
 from fl_jax.local import LocalWork, Trained
 from sweep_jax.parts.slots import Slot
 
@@ -13,6 +15,8 @@ def sgd(start: jax.Array, local: LocalWork) -> Trained:
     return local.sgd(start)
 
 
-CLIENTS: Slot[Callable[..., Trained | jax.Array]] = Slot(
-    "client", "(start (d,), local) -> the last local model (d,), or what local.sgd or local.run gave", {"sgd": sgd}
+CLIENTS: Slot[Callable[..., object]] = Slot(
+    "client",
+    "(start (d,), local) -> the last local model (d,), or what local.sgd or local.run gave",
+    {"sgd": sgd, "fedprox": fedprox, "scaffold": Scaffold()},
 )

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from fl_jax.learning.aggregation import takes_sum
 from sweep_jax.layout import is_wide
 from sweep_jax.parts.scope import States
 from sweep_jax.settings import RunSettings
@@ -19,19 +18,22 @@ class Memory(NamedTuple):
     local: PyTree  # the last local model, theta_{k,tau+1}
     copy: PyTree  # the running copy of the global model, when differences are sent
     parts: States = {}  # of the fill and the client's rule
+    statistics: PyTree = None  # the model's batch statistics
+    residuals: States = {}  # what compression has left out of each vector, under error feedback
 
 
 class Visited(NamedTuple):
-    updates: jax.Array  # (K, d), or their weighted sum as one row if the aggregation takes that
-    weights: jax.Array  # of those rows
+    update: jax.Array  # (d,) the weighted sum of the updates
     memory: Memory
     records: PyTree  # with a leading axis of K
 
 
-def initial_memory(theta: jax.Array, local_rows: int, copy_rows: int, states: States, devices: int) -> Memory:
-    """Every device knows theta(0), from a shared seed."""
+def initial_memory(theta: jax.Array, local_rows: int, copy_rows: int, of_each: Memory, devices: int) -> Memory:
+    """Every device knows theta(0), from a shared seed, and starts with the rest of `of_each`."""
     local, copy = (jnp.tile(theta, (rows, 1)) if rows else None for rows in (local_rows, copy_rows))
-    return Memory(local, copy, jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (devices, *leaf.shape)), states))
+    return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (devices, *leaf.shape)), of_each)._replace(
+        local=local, copy=copy
+    )
 
 
 def visit(
@@ -45,14 +47,14 @@ def visit(
 ) -> Visited:
     """Call `on_device(device, its memory) -> (update, new memory, record)` for each of `devices`, (K,).
 
-    An update has the shape of `like`. The serial layout holds one device's model at a time, if their sum is all that is
-    needed. What a device without memory is handed means nothing.
+    An update has the shape of `like`. The serial layout holds one device's model at a time, unless a record with one
+    is read. What a device without memory is handed means nothing.
     """
 
     def recall(memory: Memory, device: jax.Array) -> Memory:
-        local, copy, parts = jax.tree.map(lambda rows: rows[jnp.maximum(device - fleet_size + len(rows), 0)], memory)
-        local, copy = (jnp.zeros_like(like) if row is None else row for row in (local, copy))
-        return Memory(local, copy, parts)
+        own = jax.tree.map(lambda rows: rows[jnp.maximum(device - fleet_size + len(rows), 0)], memory)
+        local, copy = (jnp.zeros_like(like) if row is None else row for row in (own.local, own.copy))
+        return own._replace(local=local, copy=copy)
 
     def store(memory: Memory, device: jax.Array, kept: Memory) -> Memory:
         def write(rows: jax.Array | None, new: jax.Array) -> jax.Array | None:
@@ -65,14 +67,11 @@ def visit(
     def in_turn(carry: tuple[jax.Array, Memory], turn: tuple[jax.Array, jax.Array]) -> tuple[PyTree, PyTree]:
         (total, memory), (device, weight) = carry, turn
         update, kept, record = on_device(device, recall(memory, device))
-        return (total + weight * update, store(memory, device, kept)), (update, record)
+        return (total + weight * update, store(memory, device, kept)), record
 
-    # Whichever of `total` and `updates` is not returned is never computed.
     if is_wide(config):
         updates, kept, records = jax.vmap(lambda device: on_device(device, recall(memory, device)))(devices)
         total, memory = jnp.matmul(weights, updates, precision="highest"), store(memory, devices, kept)
     else:
-        (total, memory), (updates, records) = jax.lax.scan(in_turn, (jnp.zeros_like(like), memory), (devices, weights))
-    if takes_sum(config):
-        updates, weights = total[None], jnp.ones(1, total.dtype)
-    return Visited(updates, weights, memory, records)
+        (total, memory), records = jax.lax.scan(in_turn, (jnp.zeros_like(like), memory), (devices, weights))
+    return Visited(total, memory, records)

@@ -26,6 +26,11 @@ class Shares(NamedTuple):
     def starts(self) -> jax.Array:
         return jnp.cumsum(self.sizes) - self.sizes
 
+    @property
+    def owners(self) -> jax.Array:
+        """The device of each entry of `samples`, and the number of devices for one that none holds."""
+        return jnp.searchsorted(jnp.cumsum(self.sizes), jnp.arange(len(self.samples)), side="right")
+
 
 def _even_sizes(total: int, parts: int) -> np.ndarray:
     return np.diff(np.arange(parts + 1) * total // parts)
@@ -36,7 +41,7 @@ def _owned_by(owner: jax.Array, samples: jax.Array, devices: int) -> Shares:
 
 
 def _by_class(data: Dataset, samples: jax.Array) -> jax.Array:
-    return samples[jnp.argsort(jnp.asarray(data.train.label)[samples])]
+    return samples[jnp.argsort(jnp.asarray(data.groups[0])[samples])]
 
 
 def iid(data: Dataset, devices: int, key: jax.Array) -> Shares:
@@ -49,10 +54,10 @@ def dirichlet(data: Dataset, devices: int, key: jax.Array, config: LearningSetti
     """Each device gets one sample, and the rest of each class is divided in proportions drawn from Dir(alpha)."""
     order_key, share_key = jax.random.split(key)
     order = jax.random.permutation(order_key, len(data.train.label))
-    rest = _by_class(data, order[devices:])
-    counts = jnp.bincount(jnp.asarray(data.train.label)[rest], length=data.classes)
+    rest, (groups, kinds) = _by_class(data, order[devices:]), data.groups
+    counts = jnp.bincount(jnp.asarray(groups)[rest], length=kinds)
     # In logarithms, as the gamma draws of a small alpha underflow.
-    shares = jax.nn.softmax(jax.random.loggamma(share_key, config.dirichlet_alpha, (data.classes, devices)))
+    shares = jax.nn.softmax(jax.random.loggamma(share_key, config.dirichlet_alpha, (kinds, devices)))
     ends = jnp.round(jnp.cumsum(shares, axis=1) * counts[:, None]).astype(int)
     ends = jnp.minimum(jax.lax.cummax(ends, axis=1), counts[:, None]).at[:, -1].set(counts)
     ends += (jnp.cumsum(counts) - counts)[:, None]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import jax
+import jax.numpy as jnp
 
 from fl_jax.learning.settings import LearningSettings
 from sweep_jax.parts.slots import Slot
@@ -53,8 +54,8 @@ def optimizer(config: LearningSettings) -> optax.GradientTransformation:
 
 
 def server_step(
-    config: LearningSettings, theta: jax.Array, update: jax.Array, moments: PyTree
+    config: LearningSettings, theta: jax.Array, update: jax.Array, moments: PyTree, share: Scalar = 1.0
 ) -> tuple[jax.Array, PyTree]:
-    """Move theta, (d,), with minus the devices' mean update as its gradient."""
-    step, moments = optimizer(config).update(-update, moments, theta)
-    return theta + step, moments
+    """Move theta, (d,), with minus the devices' mean update as its gradient, unless no `share` of them arrived."""
+    step, following = optimizer(config).update(-update, moments, theta)
+    return jax.tree.map(lambda new, old: jnp.where(share == 0, old, new), (theta + step, following), (theta, moments))

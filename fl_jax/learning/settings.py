@@ -10,3 +10,5 @@ class LearningSettings(RunSettings):
     server_learning_rate: float | None
     server_momentum: float
     refresh_every: int
+    proximal_weight: float
+    batch_statistics: str

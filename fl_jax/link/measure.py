@@ -1,4 +1,4 @@
-"""The downlink alone, over a grid of settings: each closed form beside its Monte Carlo estimate."""
+"""The links alone, over a grid of settings: each closed form beside its Monte Carlo estimate."""
 
 from __future__ import annotations
 
@@ -9,17 +9,25 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fl_jax.config import FLConfig
+from fl_jax.link import uplinks
 from fl_jax.link.monte_carlo import simulate
 from fl_jax.phy.power import ALLOCATIONS, PILOT_GAINS, Link, allocate, check_link
 from fl_jax.phy.rates import closed_forms
 from fl_jax.phy.settings import MAX_ANTENNAS, MAX_BLOCK_SLOTS
+from fl_jax.uplink.delivery import UPLINKS
 from sweep_jax import InputError, config, setting
+from sweep_jax.bounds.problems import borrowed
 from sweep_jax.settings import settings_of, validated
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MAX_TOTAL_DRAWS = 10**11
+
+
+def _has_uplink(run: LinkConfig) -> bool:
+    return run.uplink != "perfect"
 
 
 @config
@@ -43,6 +51,15 @@ class LinkConfig:
     )
     realizations: int = setting(10_000, "Channel draws for each setting.", at_least=2, at_most=10**9)
     seed: int = setting(0, "Seed of the draws. Settings with one seed and one --antennas share them.", at_least=0)
+
+    uplink: str = setting("perfect", "An uplink to measure as well.", choices=tuple(UPLINKS), names_only=True)
+    clients: int = setting(10, "The devices that send (K).", at_least=1, at_most=10_000, used_when=_has_uplink)
+    uplink_snr_db: float = borrowed(FLConfig, "uplink_snr_db", _has_uplink)
+    path_gain_db: tuple[float, ...] = borrowed(
+        FLConfig, "path_gain_db", _has_uplink, help="The devices' path gains on the uplink, as in 0:-20."
+    )
+    cutoff: float = borrowed(FLConfig, "cutoff", UPLINKS.is_one_of("analog"))
+    uplink_rate: float = borrowed(FLConfig, "uplink_rate", UPLINKS.is_one_of("digital"))
 
 
 def check_links(configs: Sequence[LinkConfig], chunk_size: int | None = None) -> list[LinkConfig]:
@@ -85,13 +102,16 @@ def measure_links(
     for name, values in closed_forms(Link(*fields)).items():
         columns[name] = values
         columns |= {key: measured[key] for key in (f"{name}_measured", f"{name}_standard_error") if key in measured}
-    return pd.DataFrame(map(dataclasses.asdict, runs)).assign(status="ok", **columns)
+    table = pd.DataFrame(map(dataclasses.asdict, runs)).assign(status="ok", **columns)
+    table["path_gain_db"] = [":".join(map(str, run.path_gain_db)) for run in runs]
+    return table.join(pd.DataFrame([uplinks.measure_uplink(run) if _has_uplink(run) else {} for run in runs]))
 
 
 def largest_deviation(table: pd.DataFrame) -> float:
     """The largest distance of any estimate from its closed form, in standard errors."""
     names = [name.removesuffix("_measured") for name in table if name.endswith("_measured")]
-    return max(((table[f"{n}_measured"] - table[n]).abs() / table[f"{n}_standard_error"]).max() for n in names)
+    errors = {name: table[f"{name}_standard_error"].replace(0, np.nan) for name in names}  # as with no outage at all
+    return np.nanmax([((table[f"{name}_measured"] - table[name]).abs() / errors[name]).max() for name in names])
 
 
 def side_by_side(table: pd.DataFrame) -> pd.DataFrame:
@@ -99,7 +119,16 @@ def side_by_side(table: pd.DataFrame) -> pd.DataFrame:
     shown = table[
         [name for name in settings_of(LinkConfig) if table[name].nunique() > 1] + ["pilot_power", "data_power"]
     ].copy()
-    for name in ("estimation_error", "effective_snr", "static_rate", "dynamic_rate"):
+    for name in (
+        "estimation_error",
+        "effective_snr",
+        "static_rate",
+        "dynamic_rate",
+        *filter(table.__contains__, uplinks.FIGURES),
+    ):
         triples = table[[name, f"{name}_measured", f"{name}_standard_error"]].itertuples(index=False)
-        shown[name] = [f"{exact:.4g} | {measured:.4g} ± {error:.1g}" for exact, measured, error in triples]
+        shown[name] = [
+            f"{exact:.4g} | {measured:.4g} ± {error:.1g}" if np.isfinite(exact) else "-"
+            for exact, measured, error in triples
+        ]
     return shown

@@ -1,5 +1,6 @@
 """fl-link's page and plots. Lines are closed forms, and points are Monte Carlo with two standard errors."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ PANELS = {
 _SHARE_DRAWS = 10_000
 
 
-def write_report(table: pd.DataFrame, folder: Path) -> Path:
+def write_report(table: pd.DataFrame, folder: Path, warnings: Sequence[str] = ()) -> Path:
     summary = (
         f"Each cell is the closed form | its Monte Carlo estimate ± one standard error. The largest gap is "
         f"{largest_deviation(table):.1f} standard errors. This shows up to {MAX_PAGE_ROWS} rows; runs.csv has them all."
@@ -38,7 +39,23 @@ def write_report(table: pd.DataFrame, folder: Path) -> Path:
         ),
         Section("links", "Closed forms beside Monte Carlo", summary, side_by_side(table.head(MAX_PAGE_ROWS))),
     ]
-    return write_page(folder, "fl-link", sections)
+    if (table["uplink"] != "perfect").any():
+        sections.insert(0, Section("uplink", "The uplink", legend, figure=against_uplink_snr(table)))
+    return write_page(folder, "fl-link", sections, warnings=warnings)
+
+
+def against_uplink_snr(table: pd.DataFrame) -> Figure:
+    labels = {"uplink_variance": "variance of a symbol's estimate", "uplink_outage": "chance of an outage"}
+    names = [name for name in labels if name in table]
+    figure, axes = new_figure(1, len(names), size=(5.2, 4.2), squeeze=False)
+    settings = ["uplink", "clients", "antennas", "path_gain_db", "cutoff", "uplink_rate"]
+    for style, _, rows in _curves(figure, table[table["uplink"] != "perfect"].sort_values("uplink_snr_db"), settings):
+        for panel, name in zip(axes.flat, names, strict=True):
+            panel.set(
+                xlabel="uplink SNR (dB)", ylabel=labels[name], yscale="log" if name == "uplink_variance" else "linear"
+            )
+            _draw({name: panel}, rows["uplink_snr_db"], rows, rows["uplink_snr_db"], rows, style)
+    return _with_legend(figure)
 
 
 def against_snr(table: pd.DataFrame) -> Figure:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from fl_jax.data.dataset import Dataset
 from sweep_jax.layout import FormSettings, form_of
 from sweep_jax.parts.slots import Slot
 
@@ -32,9 +33,15 @@ def _resnet18(classes: int, config: ModelSettings) -> "nn.Module":
     return ResNet18(classes, config.width, form_of(config))
 
 
+def _gru(classes: int, config: ModelSettings, data: Dataset) -> "nn.Module":
+    from fl_jax.models.gru import GRU
+
+    return GRU(classes, config.width, data.vocabulary, data.labels_each_position)
+
+
 MODELS: Slot[Callable[..., "nn.Module"]] = Slot(
     "model",
-    "a flax.linen.Module from samples (batch, ...) to logits (batch, classes), or a function (classes) that gives one",
-    {"mlp": _mlp, "cnn": _cnn, "resnet18": _resnet18},
+    "a Flax module from samples (batch, ...) to logits (batch, classes), or a function (classes) that gives one",
+    {"mlp": _mlp, "cnn": _cnn, "resnet18": _resnet18, "gru": _gru},
     needs=(),
 )

@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from sweep_jax.kernels.barriers import unfused
 from sweep_jax.kernels.circle import on_circle
 
+FADING = 1  # the stream of channels; noise has the even ones
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 
 
@@ -44,6 +45,11 @@ def complex_normal(key: jax.Array, index: jax.Array, stream: ArrayLike = 0) -> j
         return lax.complex(radius * cos, radius * sin)
 
     return unfused(draw, jax.random.key_data(key))
+
+
+def scattering(key: jax.Array, numbers: jax.Array, antennas: int) -> jax.Array:
+    """CN(0, I_M) for each of the blocks with these numbers, (block, antenna)."""
+    return complex_normal(key, antennas * numbers[:, None] + jnp.arange(antennas), FADING)
 
 
 def channel_gain(key: jax.Array, index: jax.Array, antennas: int, stream: ArrayLike = 0) -> jax.Array:

@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from fl_jax.phy import draws
+from fl_jax.phy.channel_file import read_channels
+from fl_jax.phy.rician import Rician
 from sweep_jax.parts.slots import Slot, call
-
-_STREAM = 1  # the noise has stream 0
 
 
 class Rayleigh:
@@ -18,29 +19,36 @@ class Rayleigh:
         return self.channels(key, jnp.zeros(1, int), antennas)[0]
 
     def channels(self, key: jax.Array, numbers: jax.Array, antennas: int) -> jax.Array:
-        return draws.complex_normal(key, antennas * numbers[:, None] + jnp.arange(antennas), _STREAM)
+        return draws.scattering(key, numbers, antennas)
 
     def gains(self, key: jax.Array, numbers: jax.Array, antennas: int) -> jax.Array:
-        return draws.channel_gain(key, numbers, antennas, _STREAM)
+        return draws.channel_gain(key, numbers, antennas, draws.FADING)
 
 
 FADINGS: Slot[Callable[..., jax.Array]] = Slot(
-    "fading", "(key, antennas) -> one block's channel h, complex (antennas,)", {"rayleigh": Rayleigh()}
+    "fading",
+    "(key, antennas) -> one block's channel h, complex (antennas,)",
+    {"rayleigh": Rayleigh(), "rician": Rician()},
+    from_arrays=read_channels,
 )
 
 
-def channels(config: object, key: jax.Array, device: jax.Array, numbers: jax.Array, antennas: int) -> jax.Array:
+def channels(
+    config: object, key: jax.Array, device: jax.Array, numbers: jax.Array, antennas: int, t: ArrayLike = 0
+) -> jax.Array:
     """h, (draw, antenna), of a device's draws with these numbers, (draw,). Equal numbers give equal channels."""
     fading = FADINGS.of(config)
     if hasattr(fading, "channels"):
-        return call(fading.channels, key, numbers, antennas, config=config, device=device)
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.fold_in(key, 2**31 + _STREAM), numbers)
-    return jax.vmap(lambda key: FADINGS.call(config, key, antennas, device=device))(keys).astype(jnp.complex64)
+        return call(fading.channels, key, numbers, antennas, config=config, device=device, t=t)
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.fold_in(key, 2**31 + draws.FADING), numbers)
+    return jax.vmap(lambda key: FADINGS.call(config, key, antennas, device=device, t=t))(keys).astype(jnp.complex64)
 
 
-def gains(config: object, key: jax.Array, device: jax.Array, numbers: jax.Array, antennas: int) -> jax.Array:
+def gains(
+    config: object, key: jax.Array, device: jax.Array, numbers: jax.Array, antennas: int, t: ArrayLike = 0
+) -> jax.Array:
     """G = ||h||^2, (draw,)."""
     fading = FADINGS.of(config)
     if hasattr(fading, "gains"):
-        return call(fading.gains, key, numbers, antennas, config=config, device=device)
-    return (jnp.abs(channels(config, key, device, numbers, antennas)) ** 2).sum(axis=1)
+        return call(fading.gains, key, numbers, antennas, config=config, device=device, t=t)
+    return (jnp.abs(channels(config, key, device, numbers, antennas, t)) ** 2).sum(axis=1)

@@ -10,15 +10,14 @@ from typing import Any
 
 from absl import flags
 
-from sweep_jax import identity
+from sweep_jax import identity, own
 from sweep_jax.algorithm import Algorithm
 from sweep_jax.commands import terminal
 from sweep_jax.commands.flags import axes_as_flags, parse_axis, settings_with_parts
 from sweep_jax.engine import hosts
 from sweep_jax.errors import InputError
 from sweep_jax.grids import grid
-from sweep_jax.parts.loading import names_a_file
-from sweep_jax.search.trials import OBJECTIVE, Range, Trial, search
+from sweep_jax.search.trials import ERROR, OBJECTIVE, Range, Trial, search
 from sweep_jax.settings import RunConfig, did_you_mean
 from sweep_jax.store import files, results
 from sweep_jax.types import Value
@@ -59,7 +58,9 @@ def parse_space(config_type: type, texts: Sequence[str], axes: Mapping[str, Valu
                 raise InputError(f"--search={text}: a range is LOW..HIGH or LOW..HIGH:log.") from None
         else:
             space[name] = list(
-                dict.fromkeys(v if names_a_file(v) else field.cast(v) for v in parse_axis(field, values))
+                dict.fromkeys(
+                    v if own.is_loaded_from_file(field, v) else field.cast(v) for v in parse_axis(field, values)
+                )
             )
     return space
 
@@ -95,13 +96,14 @@ def _write_outcome(algorithm: Algorithm, axes: Mapping[str, Value], trials: Sequ
 
     from sweep_jax.reports.standard import write_report
 
-    write_report(results.load_results(out), out)
+    write_report(found := results.load_results(out), out)
+    objective, sign = (OBJECTIVE, 1) if OBJECTIVE in found else (ERROR, -1)
     if math.isnan(trials[0].score):
         raise InputError(f"--search: a run diverged in each of the {len(trials)} trials. Try other ranges.")
-    table = pd.DataFrame([trial.setting | {OBJECTIVE: trial.score} for trial in trials])
-    terminal.print_table(table.head(10), f"The best of {len(trials)} trials, by {OBJECTIVE}")
+    table = pd.DataFrame([trial.setting | {objective: sign * trial.score} for trial in trials])
+    terminal.print_table(table.head(10), f"The best of {len(trials)} trials, by {objective}")
     best = {name: [value] for name, value in trials[0].setting.items()}
-    text = "\n".join([f"# {OBJECTIVE} {trials[0].score:.6g}", *axes_as_flags({**axes, **best}), ""])
+    text = "\n".join([f"# {objective} {sign * trials[0].score:.6g}", *axes_as_flags({**axes, **best}), ""])
 
     # An earlier search in this folder keeps its files.
     for name in ("best" if count == 1 else f"best-{count}" for count in itertools.count(1)):

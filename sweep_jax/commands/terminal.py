@@ -65,6 +65,10 @@ def print_table(table: "pd.DataFrame", title: str = "") -> None:
 def print_summary(results: "xr.Dataset") -> None:
     from sweep_jax.reports import summary
 
-    print_table(summary.readable(summary.summarise(results)), "Final metrics: the mean over seeds ± its 95% interval")
+    finals = summary.final_table(results)
+    metrics = [name for name in summary.curve_names(results) if summary.is_score(name) or (finals[name] != 0).any()]
+    print_table(
+        summary.readable(summary.summarise(results, metrics)), "Final metrics: the mean over seeds ± its 95% interval"
+    )
     if results.attrs["note"]:
         print(f"Data: {results.attrs['note']}")

@@ -146,13 +146,16 @@ class Training:
         else:
             done, states, healthy = 0, start(configs, data), np.ones(size, bool)
 
-        saved_at = time.monotonic()
+        saved_at, vectors = time.monotonic(), {}
         while done < len(edges) - 1 and healthy.any():
             states, *measured = advance(configs, data, states, edges[done], edges[done + 1])
             metrics, finite = jax.device_get(measured)
             healthy = healthy & finite
             for name, values in metrics.items():
-                curves[name][:, done] = np.where(healthy, values, np.nan)
+                if values.ndim > 1:
+                    vectors[name] = values
+                else:
+                    curves[name][:, done] = np.where(healthy, values, np.nan)
             done += 1
             chunk.rounds_done = int(edges[done])
             stopping = self._stop.is_set()
@@ -162,7 +165,7 @@ class Training:
                 if stopping:
                     return
 
-        self._finish(chunk, states, curves, healthy)
+        self._finish(chunk, states, curves, vectors, healthy)
         chunk.rounds_done = int(edges[-1])
 
     def _save(self, chunk: Chunk, done: int, states: PyTree, curves: Mapping[str, np.ndarray], healthy: PyTree) -> None:
@@ -174,7 +177,14 @@ class Training:
             places = checkpoint.save(self._folder.in_flight, [run.id for run in chunk.runs], snapshot)
             self._places.update(places)
 
-    def _finish(self, chunk: Chunk, states: PyTree, curves: Mapping[str, np.ndarray], healthy: np.ndarray) -> None:
+    def _finish(
+        self,
+        chunk: Chunk,
+        states: PyTree,
+        curves: Mapping[str, np.ndarray],
+        vectors: Mapping[str, np.ndarray],
+        healthy: np.ndarray,
+    ) -> None:
         algorithm = chunk.group.algorithm
         states = jax.device_get(states) if self._folder and algorithm.model else None
         for row, run in zip(chunk.rows.values(), chunk.runs, strict=True):
@@ -186,6 +196,8 @@ class Training:
                 "round": evaluation_rounds(run.config).tolist(),
                 "metrics": {name: np.asarray(values).tolist() for name, values in measured.items()},
             }
+            if vectors and healthy[row]:
+                record["vectors"] = {name: values[row].tolist() for name, values in vectors.items()}
             if algorithm.caveats and (caveats := list(algorithm.caveats(run.config, run.source.data, measured))):
                 record["warnings"] = caveats
             if self._folder:

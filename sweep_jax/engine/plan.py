@@ -71,7 +71,7 @@ def plan_runs(
         dataclasses.replace(
             run,
             id=_id_of(algorithm, run),
-            warnings=(*of_all, *ignored, *getattr(run.source.data, "warnings", ())),
+            warnings=(*of_all, *ignored, *_said_by(run.source.data, *own.own_objects(run.config).values())),
             better=_directions(algorithm, run.config),
         )
         for run, ignored in zip(runs, unused.without_effect([run.typed for run in runs], given), strict=True)
@@ -80,6 +80,10 @@ def plan_runs(
 
 def warnings_of(runs: Iterable[Run]) -> list[str]:
     return list(dict.fromkeys(text for run in runs for text in run.warnings))
+
+
+def _said_by(*owners: object) -> list[str]:
+    return [text for owner in owners for text in getattr(owner, "warnings", ())]
 
 
 def _unread_data_settings(algorithm: Algorithm, given: Iterable[str], data: PyTree) -> list[str]:

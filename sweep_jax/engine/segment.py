@@ -78,7 +78,7 @@ def programs(algorithm: Algorithm) -> Programs:
         zeros = jax.tree.map(jnp.zeros_like, step.eval_shape(config, data, state, first)[1])
         state, sums = jax.lax.fori_loop(first, last, one_round, (state, zeros))
         means = {name: total / weight for name, (total, weight) in sums.items()}
-        healthy = _all_finite((state, sums))
+        healthy = _all_finite((algorithm.watched(config, state), sums))
         for name, ceiling in algorithm.ceilings.items():
             healthy &= ~(means[name] > ceiling)
         return state, {**means, **algorithm.evaluate(config, data, state, evaluation_key(config))}, healthy

@@ -20,7 +20,11 @@ def at_evaluation(slot: Slot, config: object, logits: Callable[[], jax.Array], l
     return call(part.evaluate, logits(), label, config=config) if hasattr(part, "evaluate") else {}
 
 
-def try_metrics(slot: Slot, config: object, state: PyTree, record: PyTree, classes: int, **for_init: object) -> PyTree:
+def try_metrics(
+    slot: Slot, config: object, state: PyTree, record: PyTree, classes: int, label: PyTree = None, **for_init: object
+) -> PyTree:
     metrics, rest = trial.with_state(config, slot, trial.unknown_like((state, record)), for_init)
-    tested = at_evaluation(slot, config, lambda: trial.unknown((3, classes)), trial.unknown((3,), "int32"))
+    label = trial.unknown((3,), "int32") if label is None else trial.unknown((3, *label.shape[1:]), label.dtype)
+    rows = label.shape if label.dtype == "int32" else (3,)
+    tested = at_evaluation(slot, config, lambda: trial.unknown((*rows, classes)), label)
     return trial.expect_metrics(config, metrics), trial.expect_metrics(config, tested), rest

@@ -53,8 +53,12 @@ class Scope:
         self.config, self.states, self._key, self._offered = config, dict(states or {}), key, offered
         self.metrics: dict[str, Any] = {}
 
-    def call(self, slot: Slot, *arguments: object) -> Any:
-        return self._keep(slot, self._output(slot, *arguments))
+    def call(self, slot: Slot, *arguments: object, **offered: object) -> Any:
+        return self._keep(slot, self._output(slot, *arguments, **offered))
+
+    def copy(self) -> "Scope":
+        """A scope that gives the same answers, and whose calls leave this one as it is."""
+        return Scope(self.config, self.states, self._key, **self._offered)
 
     def call_when(self, is_due: jax.Array, slot: Slot, value: PyTree, *arguments: object) -> PyTree:
         """Change `value` only in the rounds in which that is due. The part's metrics are means over those rounds."""
@@ -68,8 +72,8 @@ class Scope:
         means = {name: each if isinstance(each, Mean) else Mean(each, is_due) for name, each in after.metrics.items()}
         return self._keep(slot, after._replace(metrics=means))
 
-    def _output(self, slot: Slot, *arguments: object) -> Output:
-        part, offered = slot.of(self.config), {"config": self.config, **self._offered}
+    def _output(self, slot: Slot, *arguments: object, **more: object) -> Output:
+        part, offered = slot.of(self.config), {"config": self.config, **self._offered, **more}
         if slot.name in self.states:
             offered["state"] = self.states[slot.name]
         if self._key is not None and "key" in asks_for(part, len(arguments)):

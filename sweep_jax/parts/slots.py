@@ -24,12 +24,19 @@ class Slot(Mapping[str, P]):
     Attributes:
         signature: The protocol, as messages and `--help` show it.
         needs: The attributes that a part must have.
+        from_arrays: Makes a part from the path of an .npz file, if the setting takes one.
     """
 
     def __init__(
-        self, name: str, signature: str, built_in: Mapping[str, P], needs: tuple[str, ...] = ("__call__",)
+        self,
+        name: str,
+        signature: str,
+        built_in: Mapping[str, P],
+        needs: tuple[str, ...] = ("__call__",),
+        from_arrays: Callable[[str], P] | None = None,
     ) -> None:
         self.name, self.signature, self.needs, self._built_in = name, signature, needs, built_in
+        self.from_arrays = from_arrays
 
     def __getitem__(self, name: str) -> P:
         return self._built_in[name]
@@ -78,9 +85,14 @@ def mode_arguments(module: Any, is_training: bool) -> dict[str, Any]:
 
 
 def asks_for(function: Any, given: int = 0) -> list[str]:
-    """The parameters that still need a value after `given` positional arguments."""
+    """The parameters that still need a value after `given` positional arguments.
+
+    A metaclass such as NNX's hides a class's own behind *args.
+    """
     try:
         parameters = list(inspect.signature(function).parameters.values())
+        if isinstance(function, type) and parameters and parameters[0].kind is inspect.Parameter.VAR_POSITIONAL:
+            parameters = list(inspect.signature(function.__init__).parameters.values())[1:]  # type: ignore[misc]
     except (TypeError, ValueError):
         return []
     positional = [each for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]

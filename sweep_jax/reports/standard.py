@@ -28,8 +28,8 @@ def standard_sections(results: xr.Dataset, against: str = "round", also: str | N
     sections = [Section("final", "Final metrics", f"{counts} {method}", summary.readable(summary.summarise(results)))]
 
     names = summary.curve_names(results)
-    learning = [name for name in names if "accuracy" in name or "loss" in name or name == also] or names
-    ranked_by = "validation_accuracy" if "validation_accuracy" in names else names[0]
+    learning = [name for name in names if summary.is_score(name) or "loss" in name or name == also] or names
+    ranked_by = next((name for name in ("validation_accuracy", "validation_mse") if name in names), names[0])
     for metric in learning if len(diverged) < len(table) else ():
         sections.append(Section(metric, metric, figure=curves_figure(results, metric, against, ranked_by)))
     if len(diverged):

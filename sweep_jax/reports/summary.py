@@ -16,7 +16,10 @@ from sweep_jax.types import Value
 UNUSED = "-"  # stands for the value of a setting that a run ignores
 _BUILT_IN_DIRECTIONS = {
     "higher": re.compile(r"(test|validation|worst_device)_accuracy"),
-    "lower": re.compile(r"train_loss|test_mse|slots|(round_)?cost|erased_share|empty_rate|(test_)?wall_seconds"),
+    "lower": re.compile(
+        r"train_loss|(test|validation|worst_device)_mse|(uplink_|total_)?slots|uplink_bits|(round_)?cost|erased_share"
+        r"|aggregation_error|uplink_outage|empty_rate|(wall_)?seconds|joules"
+    ),
 }
 
 
@@ -44,10 +47,16 @@ def lower_is_better(results: xr.Dataset, metric: str) -> bool:
     return (direction(results, metric) or ("higher" if "accuracy" in metric else "lower")) == "lower"
 
 
+def is_score(metric: str) -> bool:
+    return "accuracy" in metric or metric.endswith("_mse")
+
+
 def curve_names(results: xr.Dataset) -> list[str]:
-    """The metrics that have curves, with accuracies first."""
+    """The metrics that have curves, with scores first."""
     names = [str(name) for name, variable in results.data_vars.items() if "round" in variable.dims]
-    return sorted(names, key=lambda name: (name != "test_accuracy", "accuracy" not in name, "loss" not in name))
+    return sorted(
+        names, key=lambda name: (name not in ("test_accuracy", "test_mse"), not is_score(name), "loss" not in name)
+    )
 
 
 def final_table(results: xr.Dataset) -> pd.DataFrame:
@@ -55,7 +64,7 @@ def final_table(results: xr.Dataset) -> pd.DataFrame:
     last = np.searchsorted(results["round"].values, results["rounds"].values)
     columns = {name: results[name].values for name in [*results.attrs["settings"].split(), "status"]}
     columns |= {name: results[name].values[np.arange(len(last)), last] for name in curve_names(results)}
-    columns |= {str(name): values.values for name, values in results.data_vars.items() if "round" not in values.dims}
+    columns |= {str(name): values.values for name, values in results.data_vars.items() if values.dims == ("run",)}
     return pd.DataFrame(columns | {name: results[name].values for name in ("run_id", "note", "warnings")})
 
 

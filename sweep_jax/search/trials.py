@@ -18,7 +18,7 @@ from sweep_jax.types import Value
 if TYPE_CHECKING:
     import xarray as xr
 
-OBJECTIVE = "validation_accuracy"
+OBJECTIVE, ERROR = "validation_accuracy", "validation_mse"  # a regression has the second, and its score is minus that
 MAX_TRIALS = 10_000
 _RANDOM_TRIALS = 8
 
@@ -63,8 +63,9 @@ def search(
         asked = [study.ask(distributions) for _ in range(min(batch, trials - len(done)))]
         settings = [{name: _tidy(trial.params[name], space[name]) for name in space} for trial in asked]
         scores = _scores(train, bases, settings)
+        worst = np.nanmin([0, *scores, *(trial.score for trial in done)])
         for trial, score in zip(asked, scores, strict=True):
-            study.tell(trial, np.nan_to_num(score))  # a failed trial would teach the sampler nothing
+            study.tell(trial, np.nan_to_num(score, nan=worst))  # a failed trial would teach the sampler nothing
         done += map(Trial, settings, scores)
     return sorted(done, key=lambda trial: -np.nan_to_num(trial.score, nan=-np.inf))
 
@@ -124,5 +125,6 @@ def _scores(
 
     configs = [own.with_values(base, setting) for setting in settings for base in bases]
     unique = list(dict.fromkeys(configs))
-    finals = dict(zip(unique, final_table(train(unique))[OBJECTIVE], strict=True))
+    table = final_table(train(unique))
+    finals = dict(zip(unique, table[OBJECTIVE] if OBJECTIVE in table else -table[ERROR], strict=True))
     return np.array([finals[config] for config in configs]).reshape(len(settings), -1).mean(axis=1).tolist()

@@ -97,7 +97,12 @@ class ResultFolder:
         if manifest["command"] != command:
             raise InputError(f"--out={self.path} holds results of {manifest['command']}, not of {command}.")
         for source in {run.source for run in runs}:
-            if manifest["data"].get(source.name, source.fingerprint) != source.fingerprint:
+            added = identity.added_fingerprint(source.data)
+            known = (
+                manifest["data"].get(source.name, source.fingerprint),
+                manifest.get("added_data", {}).get(source.fingerprint, added),
+            )
+            if known != (source.fingerprint, added):
                 raise InputError(
                     f"--out={self.path} holds runs on other data under the same name, {source.name}: "
                     "its contents have changed since. Name a new folder."
@@ -174,6 +179,8 @@ class ResultFolder:
             else:
                 manifest["runs"].append(row)
         manifest["data"] |= {run.source.name: run.source.fingerprint for run in runs}
+        for source in {run.source for run in runs}:
+            manifest.setdefault("added_data", {})[source.fingerprint] = identity.added_fingerprint(source.data)
         manifest["defaults"] = manifest.get("defaults", {}) | identity.added_defaults(runs[0].config.__class__)
         manifest["invocations"].append({"flags": list(flags), "directory": str(Path.cwd()), **environment()})
         files.write_json(self._manifest, manifest, indent=1)

@@ -50,6 +50,7 @@ def assemble(
             variables[name] = (("run", "round"), curves)
         else:
             variables[name] = ("run", _column(values))
+    variables |= _vectors([record.get("vectors", {}) for record in finished])
 
     names = list(dict.fromkeys(name for row in rows for name in (*row["settings"], *defaults)))
     columns = {name: [row["settings"].get(name, defaults.get(name)) for row in rows] for name in names}
@@ -69,6 +70,20 @@ def assemble(
         "better": json.dumps({name: way for row in rows for name, way in row.get("better", {}).items()}),
     }
     return xr.Dataset(variables, {"run": np.arange(len(rows)), "round": rounds, **coordinates}, attributes)
+
+
+def _vectors(of_runs: Sequence[Mapping[str, list]]) -> dict[str, Any]:
+    """Each over `run` and the dimension that its first word names, and NaN past a run's own length."""
+    lengths: Counter[str] = Counter()
+    for name, values in (item for vectors in of_runs for item in vectors.items()):
+        lengths |= Counter({name.partition("_")[0]: len(values)})
+    variables = {}
+    for name in dict.fromkeys(name for vectors in of_runs for name in vectors):
+        table = np.full((len(of_runs), lengths[dimension := name.partition("_")[0]]), np.nan)
+        for row, vectors in zip(table, of_runs, strict=True):
+            row[: len(vectors.get(name, ()))] = vectors.get(name, ())
+        variables[name] = (("run", dimension), table)
+    return variables
 
 
 def all_warnings(results: "xr.Dataset") -> list[str]:

@@ -27,6 +27,11 @@ QUIET = dataclasses.replace(FL, report=lambda *_: None)
 # A slot, the code of `part` as a notebook's cell would hold it, and a later cell.
 EDITS = {
     "code": ("fill", "part = lambda heard, old: 0.9 * heard.value", "part = lambda heard, old: 0.8 * heard.value"),
+    "code of an object's call": (
+        "fill",
+        "class A:\n def __call__(self, heard, old): return self.f(heard.value)\n def f(self, x): return x\npart = A()",
+        "A.f = lambda self, x: 0.8 * x",
+    ),
     "helper": ("fill", "def f(x): return 0.9 * x\npart = lambda heard, old: f(heard.value)", "def f(x): return x"),
     "global": ("fill", "W = 0.9\npart = lambda heard, old: W * heard.value", "W = 0.8"),
     "jitted global": ("fill", "W = 0.9\npart = jax.jit(lambda heard, old: W * heard.value)", "W = 0.8"),

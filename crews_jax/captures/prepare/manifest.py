@@ -10,9 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from crews_jax.captures.recording import SPLIT_FACTS, Catalogue, Recording, natural_order
-from crews_jax.data.spreadsheet import Row, read_table
 from sweep_jax import InputError
 from sweep_jax.store.names import NO_VALUE, likeness, plain_name
+from sweep_jax.store.spreadsheet import Row, read_table
 
 MAX_RECEIVERS = 64
 MAX_NAME_LENGTH = 200

@@ -15,9 +15,10 @@ from sweep_jax.errors import InputError, some_of
 
 MAX_BYTES = 256 * 2**20  # a manifest of all 260,000 Widar captures takes 25 MB
 MAX_TITLE_ROWS = 50
+HEAD_CHARACTERS = 2**17  # in which the header must lie; the csv module takes no longer cell
 SEPARATORS = ",;\t|"
 
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 _FRACTION_WITH_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 
@@ -41,7 +42,7 @@ class Row:
     def number(self, column: str) -> float:
         """The cell as a finite number, with a decimal point or comma. An ambiguous `1,234` is refused."""
         text = self[column].replace("\N{MINUS SIGN}", "-")
-        if not _NUMBER.fullmatch(text) or not math.isfinite(value := float(text.replace(",", "."))):
+        if not NUMBER.fullmatch(text) or not math.isfinite(value := float(text.replace(",", "."))):
             raise self.error(f"{column} is {text!r}, which is not a plain number such as 12 or 0.25.")
         grouped = _MAYBE_THOUSANDS.fullmatch(text)
         if grouped and (grouped[1] == ",") != self.decimal_comma:
@@ -78,7 +79,7 @@ def read_table(path: str | Path, required: Sequence[str], optional: Sequence[str
     """
     path = Path(path)
     text = _read_text(path)
-    separator, header_line, names = _find_header(path, text, required)
+    separator, header_line, names = find_header(path, text, required)
     for name in (*required, *optional):
         if names.count(name) > 1:
             raise InputError(f"{path}, line {header_line}: the column {name} appears {names.count(name)} times.")
@@ -91,7 +92,7 @@ def read_table(path: str | Path, required: Sequence[str], optional: Sequence[str
             like_data.append(line)
     if not body:
         raise InputError(f"{path} has no rows under its header.")
-    decimal_comma = any(_has_decimal_comma(cell) for _, cells in body for cell in cells if "," in cell)
+    decimal_comma = any(has_decimal_comma(cell) for _, cells in body for cell in cells if "," in cell)
 
     rows = []
     for line, cells in body:
@@ -136,25 +137,25 @@ def _split(path: Path, text: str, separator: str, strict: bool) -> Iterator[tupl
     line = 1
     try:
         for cells in reader:
-            yield line, [_trim(cell) for cell in cells]
+            yield line, [trimmed(cell) for cell in cells]
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: not valid CSV ({error}). Check its quotes.") from None
 
 
-def _trim(cell: str) -> str:
+def trimmed(cell: str) -> str:
     if cell.isascii():
         return cell.strip(" \t\n\x1a")
     visible = re.sub("[\u200b\u2060\ufeff]", "", cell).replace("\N{NO-BREAK SPACE}", " ")
     return unicodedata.normalize("NFC", visible).strip()
 
 
-def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int, list[str]]:
+def find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int, list[str]]:
     """The separator, line number and column names of the first row that names the most required columns."""
     candidates = [
         (separator, line, [column_name(cell) for cell in cells])
         for separator in SEPARATORS
-        for line, cells in islice(_split(path, text[: 2**16], separator, strict=False), MAX_TITLE_ROWS + 1)
+        for line, cells in islice(_split(path, text[:HEAD_CHARACTERS], separator, strict=False), MAX_TITLE_ROWS + 1)
         if any(cells)
     ]
     if not candidates:
@@ -175,5 +176,5 @@ def _is_filler(cells: list[str], names: list[str]) -> bool:
     return is_comment or (column_name(cells[0]) == names[0] and [column_name(cell) for cell in cells] == names)
 
 
-def _has_decimal_comma(cell: str) -> bool:
+def has_decimal_comma(cell: str) -> bool:
     return bool(_FRACTION_WITH_COMMA.fullmatch(cell)) and not _MAYBE_THOUSANDS.fullmatch(cell)

@@ -1,7 +1,7 @@
 import pytest
 
-from crews_jax.data.spreadsheet import read_table
 from sweep_jax import InputError
+from sweep_jax.store.spreadsheet import read_table
 
 
 @pytest.fixture

@@ -1,0 +1,24 @@
+"""Making an update smaller before it is sent. Each method counts all its bits, with indices and scales."""
+
+from collections.abc import Callable
+
+from fl_jax.compression.payload import Compressed, uncompressed
+from fl_jax.compression.quantize import quantize
+from fl_jax.compression.randk import RandK
+from fl_jax.compression.sign import sign
+from fl_jax.compression.topk import topk
+from sweep_jax.parts.slots import Slot
+
+__all__ = ["COMPRESSORS", "Compressed", "uncompressed"]
+
+COMPRESSORS: Slot[Callable[..., Compressed]] = Slot(
+    "compress",
+    "(vector (d,), key) -> fl_jax.Compressed(what the server decodes (d,), bits)",
+    {
+        "none": lambda vector, key: uncompressed(vector),
+        "topk": topk,
+        "randk": RandK(),
+        "quantize": quantize,
+        "sign": sign,
+    },
+)

@@ -1,0 +1,50 @@
+"""What a compressor returns, and what the compressors share."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from sweep_jax.types import Numbers
+
+FLOAT_BITS = 32
+
+
+class CompressionSettings:
+    keep_fraction: float
+    bits: int
+    error_feedback: bool
+
+
+class Compressed(NamedTuple):
+    vector: jax.Array  # (d,) as the server decodes it
+    bits: Numbers
+
+
+def uncompressed(vector: jax.Array) -> Compressed:
+    return Compressed(vector, float(FLOAT_BITS * len(vector)))
+
+
+def kept_count(config: CompressionSettings, size: int) -> jax.Array:
+    """The share `keep_fraction` of `size`, to the nearest whole number and at least 1."""
+    return jnp.maximum(jnp.round(config.keep_fraction * size), 1).astype(jnp.int32)
+
+
+def largest(words: jax.Array, count: jax.Array) -> jax.Array:
+    """Mark exactly `count` of the greatest among uint32 `words`, (n,). Of equal ones, the first.
+
+    The threshold is found bit by bit, so `count` may be traced, and nothing is sorted: a CPU's XLA sorts slowly.
+    """
+
+    def greatest_with(enough: jax.Array, values: jax.Array, bits: int) -> jax.Array:
+        def with_bit(index: jax.Array, threshold: jax.Array) -> jax.Array:
+            higher = threshold | jnp.uint32(1) << (bits - 1 - index).astype(jnp.uint32)
+            return jnp.where((values >= higher).sum() >= enough, higher, threshold)
+
+        return jax.lax.fori_loop(0, bits, with_bit, jnp.uint32(0))
+
+    threshold = greatest_with(count, words, 32)
+    rank = jnp.where(words == threshold, jnp.arange(len(words), 0, -1, jnp.uint32), 0)
+    return (words > threshold) | (
+        rank >= greatest_with(count - (words > threshold).sum(), rank, len(words).bit_length())
+    )

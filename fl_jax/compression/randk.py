@@ -1,0 +1,22 @@
+"""Send entries chosen at random. The server knows the seed, so their indices cost nothing."""
+
+import jax
+import jax.numpy as jnp
+
+from fl_jax.compression.payload import FLOAT_BITS, Compressed, CompressionSettings, kept_count, largest
+from fl_jax.phy import draws
+from fl_jax.phy.symbols import for_parameters, symbol_count
+
+
+class RandK:
+    """k of the s symbols, each of two entries, so that the choice saves whole slots over the air."""
+
+    def pattern(self, symbols: int, key: jax.Array, config: CompressionSettings) -> jax.Array:
+        return largest(draws.threefry(key, jnp.arange(symbols), 0)[0], kept_count(config, symbols))
+
+    def __call__(self, vector: jax.Array, key: jax.Array, config: CompressionSettings) -> Compressed:
+        """Scaled by s / k to be unbiased, unless error feedback makes up for the rest later."""
+        symbols = symbol_count(len(vector))
+        kept = for_parameters(self.pattern(symbols, key, config), len(vector))
+        scale = 1 if config.error_feedback else symbols / kept_count(config, symbols)
+        return Compressed(jnp.where(kept, scale * vector, 0), float(FLOAT_BITS) * kept.sum())
