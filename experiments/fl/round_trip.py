@@ -18,11 +18,11 @@ from sweep_jax import grid
 from sweep_jax.commands import terminal
 from sweep_jax.reports.page import Section, write_page
 from sweep_jax.reports.plots import new_figure, plot_band
-from sweep_jax.reports.summary import format_interval, mean_interval
+from sweep_jax.reports.summary import mean_interval
 from sweep_jax.store.results import all_warnings
 
-SNRS_DB = [-20, -10, 0, 10, 20]
-RATES = [0.02, 0.06, 0.2]
+SNRS_DB = [-30, -20, -10, 0, 20]
+RATES = [0.006, 0.02, 0.06, 0.2, 0.5]
 TUNING_SEED = 1000
 DOWNLINKS = {"downlink": "model", "downlink of differences": "difference"}
 COMPRESSORS: dict[str, dict] = {
@@ -51,7 +51,9 @@ def tuned(points: Sequence[FLConfig]) -> list[xr.Dataset]:
 
 
 def cell(runs: xr.Dataset) -> str:
-    accuracy = format_interval(*map(float, mean_interval(100 * runs["test_accuracy"].values[:, -1])))
+    accuracy = "{:.1f} ± {:.1f}".format(*mean_interval(100 * runs["test_accuracy"].values[:, -1]))
+    if (runs["status"] != "ok").any():
+        return "diverged"
     return f"{accuracy} ({runs['learning_rate'].values[0]:g})"
 
 
@@ -106,11 +108,12 @@ def main() -> None:
     shared = {"dataset": "mnist", "partition": "dirichlet", "dirichlet_alpha": 0.3, "validation_fraction": 0.1}
     small, large = {"model": "mlp", "clients": 20, "rounds": 50}, {"model": "cnn", "clients": 50, "rounds": 200}
     base = study.sized(small, large, **shared, scheme="ideal", eval_every=5)
-    sections, found = zip(against_snr(base), against_slots(base), strict=True)
+    (by_snr, first), (by_slots, second) = against_snr(base), against_slots(base)
+    sections = [by_snr, by_slots]
     note = (
         f"MNIST, {base.model}, {base.clients} clients, {base.rounds} rounds, {study.FLAGS.seeds} seeds; 95% intervals"
     )
-    warnings = list(dict.fromkeys(text for group in found for runs in group for text in all_warnings(runs)))
+    warnings = list(dict.fromkeys(text for runs in (*first, *second) for text in all_warnings(runs)))
     for section in sections:
         terminal.print_table(section.table, section.heading)
     print(f"Report: {write_page(Path(study.FLAGS.out), 'The whole round trip', sections, note, warnings)}")

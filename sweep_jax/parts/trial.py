@@ -27,7 +27,7 @@ def unknown(shape: Sequence[int] = (), dtype: DTypeLike = float) -> jax.Array:
 
 
 def unknown_like(tree: PyTree) -> PyTree:
-    return jax.tree.map(lambda leaf: unknown(leaf.shape, leaf.dtype), tree)
+    return jax.tree.map(lambda leaf: unknown(jnp.shape(leaf), jnp.result_type(leaf)), tree)
 
 
 def unknown_key() -> jax.Array:

@@ -120,4 +120,4 @@ def test_combine_takes_a_noiseless_entry_and_survives_hearing_nothing(received):
 def test_refreshes_do_not_lock_onto_the_masks_cycle():
     config = FLConfig(refresh_every=10)
     assert {int(difference.message(START, START, t, config).turn) % 5 for t in range(10, 60, 10)} == set(range(5))
-    assert not difference.message(FLConfig(refresh_every=0), START, START, 10).vector.any()
+    assert not difference.message(START, START, 10, FLConfig(refresh_every=0)).vector.any()

@@ -154,14 +154,17 @@ def test_the_papers_cifar_setting_is_small_and_a_setting_that_cannot_fit_is_refu
 
 
 def test_airtime_is_exact_past_32_bits():
-    curves = training.finish(prepared(DATA)[0], DATA, {"slots_high": np.array([300.0]), "slots": np.array([1.0])})
+    spent = {"slots_high": 300.0, "slots": 1.0, "uplink_slots": 0.0, "uplink_bits": 0.0, "uplink_airtime": 0.0}
+    config = dataclasses.replace(prepared(DATA)[0], rounds=1)
+    curves = training.finish(config, DATA, {name: np.array([value]) for name, value in spent.items()})
     assert curves["slots"] == [300 * 2**24 + 1]
 
 
-class WithBatchNorm(nn.Module):
+class WithCounter(nn.Module):
     @nn.compact
     def __call__(self, x, train):
-        return nn.Dense(3)(nn.BatchNorm(use_running_average=not train)(x))
+        self.variable("counts", "calls", lambda: 0)
+        return nn.Dense(3)(x)
 
 
 @pytest.mark.parametrize(
@@ -179,7 +182,7 @@ class WithBatchNorm(nn.Module):
         ({"dynamic_pool": 2}, "--dynamic_pool=2"),
         ({"local_steps": 5, "local_epochs": 1}, "--local_steps and --local_epochs"),
         ({"model": "cnn"}, "--model=cnn needs images"),
-        ({"model": WithBatchNorm()}, r"--model=WithBatchNorm has mutable state \(batch_stats\)"),
+        ({"model": WithCounter()}, "--model=WithCounter has variables that are not real numbers"),
         ({"model": lambda: 3}, "--model=<lambda>: it gives a int, where a Flax module"),
         ({"model": nn.Dense(7)}, r"--model=Dense gives \(2, 7\)"),
         ({"fill": lambda heard, previous: 0.0}, "--fill"),
