@@ -31,13 +31,14 @@ def train_round(config: CrewsConfig, data: Views, state: State, key: jax.Array, 
     participation = state.participation.after(batch.receivers)  # 4
     cache = drawn = None
     if state.cache is not None:
-        cache = replay.remember(state.cache, z, batch)  # 4
+        cache = replay.remember(state.cache, z, batch, config.cache_depth)  # 4
         drawn = replay.draw(config, participation, cache, batch, replay_key, parts)  # 7-12
 
     def total_loss(phi: PyTree, z: jax.Array) -> tuple[jax.Array, jax.Array]:
         total = nominal = method.nominal_loss(networks, phi, z, batch, arrivals.order)  # 6
         if cache is not None and drawn is not None:  # the cache is a constant here, so replay trains only phi
-            total += drawn.weight * replay.replay_loss(networks, phi, cache, drawn.replayed, batch.label)  # 13
+            replayed = replay.replay_loss(networks, phi, cache, drawn.replayed, batch.label, config.cache_depth)
+            total += drawn.weight * replayed  # 13
         return total + optional_loss(config, networks, phi, z, batch, participation.counts), nominal
 
     (phi_gradient, z_gradient), nominal = jax.grad(total_loss, (0, 1), has_aux=True)(state.server.params, z)  # 14

@@ -7,6 +7,8 @@ from crews_jax.data.views import Views
 from crews_jax.network import availability, latency
 from sweep_jax import InputError
 
+MAX_CACHED = 100_000
+
 
 def check_data(data: object) -> None:
     if not isinstance(data, Views):
@@ -16,6 +18,10 @@ def check_data(data: object) -> None:
 def check(config: CrewsConfig, data: Views) -> None:
     check_data(data)
     _check_receivers(config, data.receivers)
+    if (slots := data.classes * config.cache_depth) > MAX_CACHED:
+        raise InputError(
+            f"--cache_depth={config.cache_depth} keeps {slots:,} features a receiver; the limit is {MAX_CACHED:,}."
+        )
     _check_some_arrive(config, config.condition, data, "")
     _check_some_arrive(availability.at_test(config)[1], config.test_condition or config.condition, data, "test_")
 
@@ -33,7 +39,13 @@ def _check_receivers(config: CrewsConfig, receivers: int) -> None:
 
 
 def _check_some_arrive(config: CrewsConfig, condition: object, data: Views, prefix: str) -> None:
-    if condition == "loss" and config.presence and not any(config.presence):
+    least = min([p for p in config.presence or [1 - config.drop_rate] if p > 0], default=1)
+    if condition == "bursts" and config.burst_rounds * least < (1 - least) - 1e-9:
+        raise InputError(
+            f"--burst_rounds={config.burst_rounds}: a link that is down in {1 - least:.0%} of the rounds has "
+            f"outages of at least {(1 - least) / least:.3g} rounds on average."
+        )
+    if condition in ("loss", "bursts") and config.presence and not any(config.presence):
         raise InputError(f"--{prefix}presence is 0 for every receiver, so nothing would ever arrive.")
     if condition == "trace" and data.trace is None:
         cause = "the data given as data= holds none" if config.trace else "--trace names no file"

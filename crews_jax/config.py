@@ -20,9 +20,11 @@ from crews_jax.models.encoders import ENCODERS
 from crews_jax.models.settings import ModelSettings
 from crews_jax.network.availability import CONDITIONS
 from crews_jax.network.settings import NetworkSettings
+from crews_jax.presets import PRESETS, values_of
 from sweep_jax import RunConfig, config, setting
 from sweep_jax.layout import form_setting
 from sweep_jax.precision import precision_setting
+from sweep_jax.presets import with_presets
 from sweep_jax.schedules import SCHEDULES
 
 COMMAND = "crews-sweep"
@@ -55,12 +57,25 @@ def _on_backbone(c: "CrewsConfig") -> bool:
     return METHODS.of(c).modules is backbone
 
 
+def _is_published_baseline(c: "CrewsConfig") -> bool:
+    return not _on_backbone(c) and METHODS.of(c) is not METHODS["linear"]
+
+
+@with_presets(values_of, "method")
 @config
 class CrewsConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, NetworkSettings):
     """One run. A setting that takes a name takes a part of your own too."""
 
     rounds: int = setting(2000, "Training rounds (T), of one batch each.", at_least=1, at_most=100_000_000)
     eval_every: int = setting(500, "Rounds between evaluations. The last round is always evaluated.", at_least=1)
+
+    preset: str = setting(
+        "paper",
+        "Other defaults for the networks and their training. A flag that is given overrides them.",
+        choices=PRESETS,
+        names_only=True,
+        added=True,
+    )
 
     # Data
     dataset: str = setting("synthetic", "The built-in simulator (synthetic), or a training file (.npz).", data=True)
@@ -77,6 +92,25 @@ class CrewsConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, Netw
     test_fraction: float = setting(0.2, "Share to test on, if the file marks no test set.", data=True, above=0, below=1)
     test_users: tuple[str, ...] = setting(
         (), "Test on these users, as in 7:8 or 1..3, whatever the file marks.", data=True
+    )
+    folds: int | None = setting(
+        None,
+        "Cross-validate over so many folds, whatever the file marks.",
+        data=True,
+        at_least=2,
+        at_most=1000,
+        added=True,
+    )
+    fold: int | None = setting(
+        None, "The fold to test on, from 0. By default a command trains them all.", data=True, at_least=0, added=True
+    )
+    fold_by: str = setting(
+        "sample",
+        "What a fold holds. With user and no --folds, each user is left out in turn.",
+        data=True,
+        choices=("sample", "user"),
+        names_only=True,
+        added=True,
     )
     validation_fraction: float = setting(
         0.0, "Share of the training samples held out for validation_accuracy.", data=True, at_least=0, below=1
@@ -95,7 +129,15 @@ class CrewsConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, Netw
         static=True,
         above=0,
         at_most=1,
-        used_when=lambda c: not _on_backbone(c),
+        used_when=_is_published_baseline,
+    )
+    baseline_encoder: str = setting(
+        "published",
+        "Those baselines' own convolutions, or the wide encoder's.",
+        choices=("published", "wide"),
+        names_only=True,
+        used_when=_is_published_baseline,
+        added=True,
     )
     receiver_dropout: float = setting(
         0.2,
@@ -121,6 +163,26 @@ class CrewsConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, Netw
     schedule: str | Callable = setting("cosine", "How the step size changes over the rounds.", choices=SCHEDULES)
     weight_decay: float = setting(0.05, "AdamW's decay.", at_least=0, used_when=OPTIMIZERS.is_one_of("adamw"))
     loss: str | Callable = setting("cross_entropy", "The loss of Eq 7 and Eq 14.", choices=LOSSES)
+    label_smoothing: float = setting(
+        0.1,
+        "For smoothed: the share of a label that is spread over all classes.",
+        at_least=0,
+        below=1,
+        used_when=LOSSES.is_one_of("smoothed"),
+        added=True,
+    )
+    input_noise: float | None = setting(
+        None, "Deviation of noise on each standardised value in training.", at_least=0, added=True
+    )
+    offset_noise: float | None = setting(
+        None, "Deviation of a random offset of each feature of a view in training.", at_least=0, added=True
+    )
+    gain_noise: float | None = setting(
+        None, "Deviation of a random factor on a view in training.", at_least=0, added=True
+    )
+    time_warp: float | None = setting(
+        None, "A view is shifted and stretched by about half this share of its length.", at_least=0, added=True
+    )
     precision: str = precision_setting()
     form: str = form_setting(fused="with the encoder as one kernel of an NVIDIA GPU")
 
@@ -139,6 +201,15 @@ class CrewsConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, Netw
         used_when=_replays,
         added=True,
     )
+    cache_depth: int = setting(
+        1,
+        "Features cached for each receiver and class.",
+        static=True,
+        at_least=1,
+        at_most=256,
+        used_when=_replays,
+        added=True,
+    )
     replay_weight: float = setting(
         0.9, "Base of the replay weight (lambda_0).", at_least=0, at_most=1, used_when=_replays
     )
@@ -153,8 +224,8 @@ class CrewsConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, Netw
     # Options beyond the paper
     identity: bool = setting(
         False,
-        "Add a learned embedding of each receiver before the pooling.",
-        used_when=lambda c: _on_backbone(c) and AGGREGATORS.is_one_of("mean")(c),
+        "Tell the aggregator who sent each feature. It helps fixed receivers, and harms moved ones.",
+        used_when=lambda c: _on_backbone(c) and AGGREGATORS.is_one_of("mean", "wide")(c),
     )
     solo_weight: float | None = setting(
         None, "Weight of a loss on each receiver alone, which favours rare ones.", at_least=0, used_when=_on_backbone
@@ -171,17 +242,20 @@ class CrewsConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, Netw
     condition: str | Callable = setting("ideal", "How features reach the server.", choices=CONDITIONS)
     drop_rate: float = setting(
         0.5,
-        "For loss: the chance that a receiver's features are lost.",
+        "For loss and bursts: the chance that a receiver's features are lost.",
         at_least=0,
         below=1,
-        used_when=lambda c: _under("loss")(c) and not c.presence,
+        used_when=lambda c: _under("loss", "bursts")(c) and not c.presence,
     )
     presence: tuple[float, ...] = setting(
         (),
-        "For loss: each receiver's chance of arriving (p_k), as in 0.9:0.9:0.1, in place of drop_rate.",
+        "For loss and bursts: each receiver's chance of arriving (p_k), as in 0.9:0.9:0.1, in place of drop_rate.",
         at_least=0,
         at_most=1,
-        used_when=_under("loss"),
+        used_when=_under("loss", "bursts"),
+    )
+    burst_rounds: float = setting(
+        10.0, "For bursts: the mean length of an outage, in rounds.", at_least=1, used_when=_under("bursts"), added=True
     )
     straggler_presence: float = setting(
         0.1,
@@ -226,10 +300,14 @@ class CrewsConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, Netw
         None, "The condition to test under, if another.", choices=CONDITIONS
     )
     test_drop_rate: float | None = setting(
-        None, "The drop rate to test under, if another.", at_least=0, below=1, used_when=_tests_under("loss")
+        None, "The drop rate to test under, if another.", at_least=0, below=1, used_when=_tests_under("loss", "bursts")
     )
     test_presence: tuple[float, ...] = setting(
-        (), "The chances of arriving to test under, if others.", at_least=0, at_most=1, used_when=_tests_under("loss")
+        (),
+        "The chances of arriving to test under, if others.",
+        at_least=0,
+        at_most=1,
+        used_when=_tests_under("loss", "bursts"),
     )
     test_window: float | None = setting(
         None, "The window to test under, if another.", above=0, used_when=_tests_under("deadline", "trace")

@@ -1,4 +1,4 @@
-"""The nine methods: CREWS, its ablations and its baselines, as parts for one training round."""
+"""The methods: CREWS, its ablations and its baselines, as parts for one training round."""
 
 import dataclasses
 from collections.abc import Callable
@@ -11,10 +11,11 @@ from crews_jax.data.views import Views
 from crews_jax.learning.objectives import fused_loss, separate_loss
 from crews_jax.models.aggregator import SetAggregator
 from crews_jax.models.architecture import LOSSES, Networks
-from crews_jax.models.baselines import efficientfi, fewsense, onefi, plugvfl
+from crews_jax.models.baselines import efficientfi, fewsense, linear, onefi, plugvfl
 from crews_jax.models.embedding import ReceiverEmbedding
 from crews_jax.models.encoders import ENCODERS
 from crews_jax.models.settings import ModelSettings
+from crews_jax.models.wide import WideAggregator
 from sweep_jax import InputError
 from sweep_jax.layout import form_of
 from sweep_jax.parts.slots import Slot, bound, is_module
@@ -27,7 +28,7 @@ def _set_mean(classes: int, config: ModelSettings) -> nn.Module:
 AGGREGATORS: Slot[Callable[..., nn.Module]] = Slot(
     "aggregator",
     "a flax.linen.Module (z, present, order) -> logits (sample, class), or a function (classes) that gives one",
-    {"mean": _set_mean},
+    {"mean": _set_mean, "wide": lambda classes, config: WideAggregator(classes, config.identity, form_of(config))},
     needs=(),
 )
 
@@ -77,6 +78,7 @@ METHODS: Slot[Method] = Slot(
         "onefi": Method(onefi.modules, learning_rate=3e-3),
         "fewsense": Method(fewsense.modules, nominal_loss=separate_loss, adapt=fewsense.adapt),
         "efficientfi": Method(efficientfi.modules),
+        "linear": Method(linear.modules, learning_rate=3e-3),
     },
     needs=tuple(field.name for field in dataclasses.fields(Method)),
 )

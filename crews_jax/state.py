@@ -45,7 +45,8 @@ def init(config: CrewsConfig, data: Views, key: jax.Array) -> State:
     one_encoder = new_learner(config, encoder.get("params", {}))
     encoders = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (data.receivers, *leaf.shape)), one_encoder)
     never = jnp.zeros(data.receivers, jnp.int32)
-    cache = Cache(jnp.repeat(z, data.classes, axis=1), jnp.zeros((data.receivers, data.classes), bool))
+    slots = data.classes * config.cache_depth
+    cache = Cache(jnp.repeat(z, slots, axis=1), jnp.zeros((data.receivers, slots), bool))
     return State(
         encoders,
         new_learner(config, server.get("params", {})),

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from sweep_jax.errors import InputError
 from sweep_jax.parts import loading
 from sweep_jax.parts.slots import Slot, asks_for
+from sweep_jax.presets import replaced
 from sweep_jax.settings import Setting, is_configurable, own_settings, settings_of
 from sweep_jax.types import Value
 
@@ -81,7 +82,7 @@ def with_values(config: T, values: Mapping[str, Any]) -> T:
         part = changes.get(name, getattr(config, name))
         if field := own_settings(name, part).get(attribute):
             changes[name] = dataclasses.replace(part, **{attribute: field.cast(values[field.name])})
-    return dataclasses.replace(config, **changes)  # type: ignore[type-var]
+    return replaced(config, changes)
 
 
 def with_files_loaded(config: T) -> T:

@@ -14,6 +14,7 @@ import numpy as np
 
 from sweep_jax.errors import InputError
 from sweep_jax.parts.slots import Label, Slot, is_module
+from sweep_jax.presets import Applied
 from sweep_jax.types import Value
 
 T = TypeVar("T")
@@ -80,7 +81,7 @@ class Setting:
             value = value.__fspath__()
         if value is None or isinstance(value, numbers.Number):
             raise self.refuse(value, "must be a name")
-        if isinstance(value, Label):
+        if isinstance(value, Label) or (isinstance(value, Applied) and value in (self.choices or ())):
             return value
         if not isinstance(value, str):
             return self._cast_object(value)

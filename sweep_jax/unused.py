@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from sweep_jax import own
+from sweep_jax import own, presets
 from sweep_jax.settings import RunConfig, ignored_settings, settings_of
 
 _FLAG = re.compile(r"--?([A-Za-z][\w.]*)(?:=(.*))?", re.DOTALL)
@@ -39,9 +39,15 @@ def overridden_flags(arguments: Sequence[str], names: Collection[str]) -> list[s
 
 
 def changed_settings(configs: Sequence[RunConfig]) -> set[str]:
-    """The settings that differ from their default in some config."""
-    fields = settings_of(configs[0].__class__).values()
-    return {field.name for field in fields if any(getattr(config, field.name) != field.default for config in configs)}
+    """The settings that differ in some config from their default, or from its preset's."""
+    defaults = {name: field.default for name, field in settings_of(configs[0].__class__).items()}
+    changed: set[str] = set()
+    for config in configs:
+        plain = (
+            vars(presets.usual(config)) if isinstance(getattr(config, "preset", None), presets.Applied) else defaults
+        )
+        changed.update(name for name in defaults if getattr(config, name) != plain[name])
+    return changed
 
 
 def without_effect(configs: Sequence[Any], given: Iterable[str]) -> list[list[str]]:

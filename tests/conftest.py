@@ -31,9 +31,14 @@ def reference():
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """The commands that tests start keep their compiled programs out of the user's cache."""
+    """The commands that tests start keep their compiled programs out of the user's cache.
+
+    This process shares it, since each sweep with a user's own part empties JAX's caches in memory.
+    """
+    jax.config.update("jax_compilation_cache_dir", folder := str(tmp_path_factory.mktemp("compiled")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", folder)
         patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
         yield
 

@@ -46,6 +46,7 @@ def define_flags() -> None:
     flags.DEFINE_string("subsets", "", "A CSV file of the subsets to score: a column receivers, such as 101100.")
     flags.DEFINE_integer("samples", 2000, "Beyond 12 receivers: about how many subsets to sample.", 1, 100_000)
     flags.DEFINE_integer("seed", 0, "Seed of that sample.", 0)
+    flags.DEFINE_bool("confusion", False, "Also write each run's confusion matrix, to confusion.csv and the report.")
     flags.DEFINE_string("out", None, "A new folder; by default one under results/.")
 
 
@@ -82,7 +83,12 @@ def labels_of(ids: Sequence[str]) -> tuple["pd.DataFrame", list[str], list[str]]
     return labels, [renamed.get(name, name) for name in axes], all_warnings(results)
 
 
-def write_results(out: Path, findings: Mapping[str, Future[mask_study.Findings]], warnings: Sequence[str]) -> None:
+def write_results(
+    out: Path,
+    runs: Mapping[str, trained.TrainedRun],
+    findings: Mapping[str, Future[mask_study.Findings]],
+    warnings: Sequence[str],
+) -> None:
     """Wait for each run's findings, and write the tables and the report."""
     with terminal.progress_bar() as progress:
         progress("scoring", 0, len(findings))
@@ -113,6 +119,12 @@ def write_results(out: Path, findings: Mapping[str, Future[mask_study.Findings]]
     report, note = sections(masks, shapley, expected, axes), "; ".join(filter(None, labels["note"].unique()))
     for section in report:
         terminal.print_table(section.table, section.heading)
+    if FLAGS.confusion:
+        from crews_jax.inference.confusion import confusions
+
+        matrices, figures = confusions([runs[run_id] for run_id in labels["run_id"]], labels)
+        files.write_csv(out / "confusion.csv", matrices)
+        report += figures
     if note:
         print(f"Data: {note}")
     print(f"Report: {write_page(out, 'crews-masks', report, note, warnings)}")
@@ -133,7 +145,7 @@ def score_runs() -> None:
     pool = ThreadPoolExecutor(len(devices.workers()))
     try:
         findings = [pool.submit(mask_study.study, run, selections[run.data.receivers]) for run in runs]
-        write_results(out, dict(zip(ids, findings, strict=True)), warnings)
+        write_results(out, dict(zip(ids, runs, strict=True)), dict(zip(ids, findings, strict=True)), warnings)
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from crews_jax.data.folds import fold_of_samples, fold_of_users
 from crews_jax.data.simulator import simulate
 from crews_jax.data.trace import read_trace_and_warnings
 from crews_jax.data.views import Views, make_views
@@ -39,6 +40,9 @@ class DataSettings:
     receivers: int | None
     test_fraction: float
     test_users: tuple[str, ...]
+    folds: int | None
+    fold: int | None
+    fold_by: str
     validation_fraction: float
     split_seed: int
     trace: str
@@ -47,11 +51,12 @@ class DataSettings:
 def load(config: DataSettings) -> Views:
     """Read or simulate the data that `config` names, with its trace if it has one."""
     arrays = _arrays(config)
-    is_asked = config.test_users or config.test_fraction != datafile.DEFAULT_TEST_FRACTION
+    chooser = _chooser(config)
+    is_asked = chooser or config.test_fraction != datafile.DEFAULT_TEST_FRACTION
     described = _OF_PREPARE if "recipe" in arrays else _OF_PREPARE[:1]
     warnings = unread_arrays(arrays, (*_READ, *described), config.dataset, splits=not ("test" in arrays or is_asked))
-    if config.test_users and "test" in arrays:
-        warnings.append(f"{config.dataset}: the array test is not used, since --test_users chooses the test set.")
+    if chooser and "test" in arrays:
+        warnings.append(f"{config.dataset}: the array test is not used, since {chooser} chooses the test set.")
     views = _views(arrays, config)
     return dataclasses.replace(views, warnings=(*as_text(arrays.get("warnings", ())), *warnings, *views.warnings))
 
@@ -86,7 +91,7 @@ def _views(arrays: dict[str, np.ndarray], config: DataSettings) -> Views:
     views = make_views(
         arrays["x"],
         arrays["label"],
-        test=_of_test_users(arrays, config) if config.test_users else arrays.get("test"),
+        test=_test_mask(arrays, config),
         present=arrays.get("present"),
         recording=arrays.get("recording"),
         class_names=arrays.get("class_names"),
@@ -96,11 +101,15 @@ def _views(arrays: dict[str, np.ndarray], config: DataSettings) -> Views:
         note=joined_notes([*as_text(arrays.get("note", "")), config.data_note]),
         source=config.dataset,
     )
+    is_shuffled = config.folds is not None and config.fold_by == "sample"
     trace, warnings = read_trace_and_warnings(config.trace, views.receivers) if config.trace else (None, [])
     return dataclasses.replace(
         views,
         trace=trace,
-        warnings=(*views.warnings, *warnings),
+        warnings=(
+            *(text for text in views.warnings if not (is_shuffled and text.startswith("--split_seed"))),
+            *warnings,
+        ),
         receiver_names=tuple(as_text(arrays.get("receiver_names", ()))[: views.receivers]),
         recipe="".join(as_text(arrays.get("recipe", ""))),
     )
@@ -115,12 +124,50 @@ def _first_receivers(arrays: dict[str, np.ndarray], config: DataSettings) -> dic
     return arrays | {name: arrays[name][:, : config.receivers] for name in by_receiver}
 
 
-def _of_test_users(arrays: dict[str, np.ndarray], config: DataSettings) -> np.ndarray:
+def _chooser(config: DataSettings) -> str:
+    """The flag that chooses the test set, if one does."""
+    has_folds = config.folds is not None or config.fold_by == "user"
+    if has_folds and config.test_users:
+        raise InputError("--test_users and --folds or --fold_by are two splits; give one.")
+    if config.fold is not None and not has_folds:
+        raise InputError("--fold needs --folds, or --fold_by=user.")
+    return "--fold" if has_folds else "--test_users" if config.test_users else ""
+
+
+def fold_numbers(config: DataSettings) -> range:
+    """Every fold. Empty if there is no cross-validation."""
+    return range(_folds(_arrays(config), config).max() + 1) if _chooser(config) == "--fold" else range(0)
+
+
+def _folds(arrays: dict[str, np.ndarray], config: DataSettings) -> np.ndarray:
+    count, source = len(arrays["x"]), config.dataset
+    if config.fold_by == "user":
+        return fold_of_users(_users(arrays, config, "--fold_by=user"), config.folds, source)
+    label, _ = datafile.encode_labels(arrays["label"], count, f"{source}: label")
+    recording = datafile.recordings_of(arrays.get("recording"), count, source)
+    what = f"{'samples' if recording is None else 'recordings'} in {source}"
+    return fold_of_samples(label, recording, int(config.folds or 0), config.split_seed, what)
+
+
+def _test_mask(arrays: dict[str, np.ndarray], config: DataSettings) -> np.ndarray | None:
+    if _chooser(config) != "--fold":
+        return _of_test_users(arrays, config) if config.test_users else arrays.get("test")
+    folds = _folds(arrays, config)
+    if config.fold is None or config.fold > folds.max():
+        raise InputError(f"--fold={str(config.fold).lower()}: the folds are numbered from 0 to {folds.max()}.")
+    return folds == config.fold
+
+
+def _users(arrays: dict[str, np.ndarray], config: DataSettings, flag: str) -> np.ndarray:
     if "user" not in arrays:
-        raise InputError(f"--test_users: {config.dataset} has no array named user.")
+        raise InputError(f"{flag}: {config.dataset} has no array named user.")
     user = datafile.per_sample(arrays["user"], len(np.atleast_1d(arrays["x"])), f"{config.dataset}: user")
     require_one_spelling(user, f"{config.dataset}: user")
-    users = np.array([name.removesuffix(".0") for name in as_text(user)])
+    return user
+
+
+def _of_test_users(arrays: dict[str, np.ndarray], config: DataSettings) -> np.ndarray:
+    users = np.array([name.removesuffix(".0") for name in as_text(_users(arrays, config, "--test_users"))])
     known = sorted(set(users.tolist()))
     if unknown := [name for name in config.test_users if name not in known]:
         raise InputError(f"--test_users: {config.dataset} has no user {unknown[0]}; it has {', '.join(known[:30])}.")

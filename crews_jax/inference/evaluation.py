@@ -28,6 +28,22 @@ class Score(NamedTuple):
 
     correct: jax.Array
     answered: jax.Array  # those of which at least one view arrived
+    tallies: PyTree = None  # what a `Tally` gave, over all the samples
+
+
+Tally = Callable[[jax.Array, jax.Array], jax.Array]  # (one-hot labels, the chance of each answer), both (sample, class)
+
+
+def confusion(truth: jax.Array, answers: jax.Array) -> jax.Array:
+    """(true class, predicted class)."""
+    return jnp.matmul(truth.T, answers, precision="highest")
+
+
+def _for_f1(truth: jax.Array, answers: jax.Array) -> jax.Array:
+    """(2, class): twice the true positives, and the true and the predicted samples together."""
+    return jnp.stack(
+        [2 * (truth * answers).sum(axis=0), (truth * answers.sum(axis=1, keepdims=True) + answers).sum(axis=0)]
+    )
 
 
 class Deployment:
@@ -60,23 +76,32 @@ class Deployment:
 
         return jax.lax.map(of_one, jnp.arange(len(samples.label)), batch_size=SAMPLES_AT_ONCE["serial"])
 
-    def subset_scores(self, samples: Samples, members: Any) -> Score:
-        """The score (subset,) when just the receivers in each row of `members` (subset, receiver) arrive."""
+    def subset_scores(
+        self, samples: Samples, members: Any, law: jax.Array | None = None, tally: Tally | None = None
+    ) -> Score:
+        """The score (subset,) when just the receivers in each row of `members` (subset, receiver) arrive.
+
+        The tally is taken under the `law` (subset,).
+        """
         count = len(members)
         blocks = -(-count // SUBSETS_AT_ONCE)
         padded = jnp.asarray(members)[np.arange(blocks * -(-count // blocks)) % count]
+        chances = jnp.pad(jnp.zeros(count) if law is None else law, (0, len(padded) - count))
 
         def score(rows: jax.Array, z: jax.Array, present: jax.Array, label: jax.Array) -> Score:
-            def score_subsets(members: jax.Array) -> Score:
-                logits = self._networks.over_subsets(self.server, z, present, members)
-                return _count(logits, label, members.astype(float) @ present.astype(float) > 0)
+            def score_subsets(block: tuple[jax.Array, jax.Array]) -> Score:
+                logits = self._networks.over_subsets(self.server, z, present, block[0])
+                return _count(logits, label, block[0].astype(float) @ present.astype(float) > 0, block[1], tally)
 
-            scores = jax.lax.map(score_subsets, padded.reshape(blocks, -1, self._data.receivers))
-            return Score(*(column.reshape(-1)[:count] for column in scores))
+            scores = jax.lax.map(
+                score_subsets, (padded.reshape(blocks, -1, self._data.receivers), chances.reshape(blocks, -1))
+            )
+            correct, answered = (column.reshape(-1)[:count] for column in scores[:2])
+            return Score(correct, answered, tally and scores.tallies.sum(axis=0))
 
         return self._sum_over_samples(samples, score)
 
-    def expected_score(self, samples: Samples) -> Score:
+    def expected_score(self, samples: Samples, tally: Tally | None = None) -> Score:
         """The score under the test condition, whose links belong to the places and not to the receivers."""
         condition, config = availability.at_test(self._config)
         receivers, pools = self._data.receivers, self._networks.pools_subsets
@@ -86,10 +111,13 @@ class Deployment:
             members = jnp.asarray(subsets.all_subsets(receivers))[:, self._places]
             law = condition.law(config, self._data)
         else:
-            return self._sampled_score(samples, condition, config)
-        return Score(*((law * column).sum() for column in self.subset_scores(samples, members)))
+            return self._sampled_score(samples, condition, config, tally)
+        correct, answered, tallies = self.subset_scores(samples, members, law, tally)
+        return Score((law * correct).sum(), (law * answered).sum(), tallies)
 
-    def _sampled_score(self, samples: Samples, condition: availability.Condition, config: CrewsConfig) -> Score:
+    def _sampled_score(
+        self, samples: Samples, condition: availability.Condition, config: CrewsConfig, tally: Tally | None
+    ) -> Score:
         """Every sample meets `test_draws` rounds of its own."""
         total = len(samples.label)
         traced = 0 if self._data.trace is None else len(self._data.trace.arrival)
@@ -113,9 +141,11 @@ class Deployment:
         def score(rows: jax.Array, z: jax.Array, present: jax.Array, label: jax.Array) -> Score:
             def score_draw(draw: jax.Array) -> Score:
                 logits, answered = jax.vmap(predict, (1, 1, 0))(z, present, draw * total + rows)
-                return _count(logits, label, answered)
+                return _count(logits, label, answered, jnp.ones(()), tally)
 
-            return Score(*(column.mean() for column in jax.lax.map(score_draw, jnp.arange(config.test_draws))))
+            return jax.tree.map(
+                lambda column: column.mean(axis=0), jax.lax.map(score_draw, jnp.arange(config.test_draws))
+            )
 
         return self._sum_over_samples(samples, score)
 
@@ -129,7 +159,7 @@ class Deployment:
             return score(rows, z, present & (slots < total), jnp.asarray(samples.label)[rows])
 
         scores = jax.lax.map(score_block, jnp.arange(blocks * -(-total // blocks)).reshape(blocks, -1))
-        return Score(*(column.sum(axis=0) for column in scores))
+        return jax.tree.map(lambda column: column.sum(axis=0), scores)
 
     def _support(self, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         """`shots` training samples of each class, encoded at the test-time places, and which of them exist."""
@@ -141,18 +171,25 @@ class Deployment:
         return z.reshape(len(z), *rows.shape, -1), present.reshape(-1, *rows.shape) & (lots >= 0)
 
 
-def _count(logits: jax.Array, label: jax.Array, answered: jax.Array) -> Score:
-    """Sum over the samples, the last axis of `answered`."""
-    return Score(((logits.argmax(axis=-1) == label) & answered).sum(axis=-1), answered.sum(axis=-1))
+def _count(logits: jax.Array, label: jax.Array, answered: jax.Array, chance: jax.Array, tally: Tally | None) -> Score:
+    """Sum over the samples, the last axis of `answered`. Any axis before it has the `chance` in the tally."""
+    predicted, classes = jnp.where(answered, logits.argmax(axis=-1), -1), logits.shape[-1]
+    answers = jnp.tensordot(chance, jax.nn.one_hot(predicted, classes), chance.ndim, precision="highest")
+    return Score(
+        (predicted == label).sum(axis=-1),
+        answered.sum(axis=-1),
+        tally and tally(jax.nn.one_hot(label, classes), answers),
+    )
 
 
 def accuracies(config: CrewsConfig, data: Views, model: dict[str, PyTree], key: jax.Array) -> dict[str, jax.Array]:
-    """`test_accuracy` over the non-empty sets, their complement `empty_rate`, and `validation_accuracy` if held out."""
+    """The test scores over the non-empty sets, their complement `empty_rate`, and any `validation_accuracy`."""
     deployment = Deployment(config, data, model, key)
-    test = deployment.expected_score(data.test)
+    test = deployment.expected_score(data.test, _for_f1)
     total = len(data.test.label)
     empty_rate = jnp.maximum(total - test.answered, 0) / total  # exactly 0 if all are answered
-    metrics = {"test_accuracy": test.correct / test.answered, "empty_rate": empty_rate}
+    macro_f1 = jnp.nanmean(test.tallies[0] / test.tallies[1])  # over the classes that occur or are predicted
+    metrics = {"test_accuracy": test.correct / test.answered, "test_macro_f1": macro_f1, "empty_rate": empty_rate}
     if data.validation is not None:
-        metrics["validation_accuracy"] = jnp.divide(*deployment.expected_score(data.validation))
+        metrics["validation_accuracy"] = jnp.divide(*deployment.expected_score(data.validation)[:2])
     return joined(metrics, at_evaluation(METRICS, config, lambda: deployment.logits(data.test), data.test.label))

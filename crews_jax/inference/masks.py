@@ -111,5 +111,5 @@ def score_subsets(run: TrainedRun, members: ArrayLike | None = None) -> SubsetSc
     config = CrewsConfig(
         **{name: getattr(run.config, name) for name in (*_AT_INFERENCE, "precision", "layout", "form", "seed")}
     )
-    correct, answered = jax.device_get(_scores(config, run.data, run.model, rows))
+    correct, answered, _ = jax.device_get(_scores(config, run.data, run.model, rows))
     return SubsetScores(rows, correct, answered, len(run.data.test.label), run.data.classes)

@@ -16,7 +16,7 @@ from crews_jax.data.loading import SYNTHETIC, readings
 from crews_jax.data.trace import read_trace
 from crews_jax.data.views import Views
 from crews_jax.inference import export
-from crews_jax.inference.evaluation import Deployment, accuracies
+from crews_jax.inference.evaluation import Deployment, accuracies, confusion
 from crews_jax.methods import networks_of
 from crews_jax.models.architecture import Networks
 from crews_jax.trials import TRIALS
@@ -32,6 +32,9 @@ from sweep_jax.store.results import stored_config
 from sweep_jax.types import Json, PyTree, Value
 
 _accuracies = jax.jit(accuracies)
+_confusion = jax.jit(
+    lambda config, data, model, key: Deployment(config, data, model, key).expected_score(data.test, confusion).tallies
+)
 _encode = jax.jit(Networks.encode, static_argnums=0)
 _fuse = jax.jit(Networks.fuse, static_argnums=0)
 
@@ -40,7 +43,17 @@ _NETWORKS = ("method", "encoder", "aggregator")  # a model cannot be used withou
 # The settings that may differ from those of training, since the weights and the samples do not depend on them.
 _AT_TEST = (
     *("test_condition", "test_drop_rate", "test_presence", "test_window", "test_draws", "relocated_pairs", "shots"),
-    *("straggler_presence", "compute_time", "link_delay", "link_spread", "trace", "precision", "layout", "form"),
+    *(
+        "burst_rounds",
+        "straggler_presence",
+        "compute_time",
+        "link_delay",
+        "link_spread",
+        "trace",
+        "precision",
+        "layout",
+        "form",
+    ),
 )
 
 
@@ -89,6 +102,15 @@ class TrainedRun:
 
     def evaluate(self, **changes: Value) -> dict[str, float]:
         """The sweep's test metrics, under other test settings such as `test_condition` or `relocated_pairs`."""
+        return {
+            name: float(value) for name, value in _accuracies(*self._at_test(changes), self.model, self.key).items()
+        }
+
+    def confusion(self, **changes: Value) -> np.ndarray:
+        """(true class, predicted class): the expected numbers of test samples, under `changes` as in `evaluate`."""
+        return np.asarray(_confusion(*self._at_test(changes), self.model, self.key))
+
+    def _at_test(self, changes: Mapping[str, Value]) -> tuple[CrewsConfig, Views]:
         if others := [name for name in changes if name not in _AT_TEST]:
             raise InputError(f"{others[0]} cannot be changed after training. These can: {', '.join(_AT_TEST)}.")
         asked = validated(own.with_values(self.config, changes))
@@ -102,7 +124,7 @@ class TrainedRun:
             jax.clear_caches()  # the process may have been edited since the last call
             tried(TRIALS["test_condition"], "test_condition", config, data, ["crews_jax"])
         check(config, data)
-        return {name: float(value) for name, value in _accuracies(config, data, self.model, self.key).items()}
+        return config, data
 
     def export(self, folder: str | Path) -> Path:
         """Write each encoder and the server as a `jax.export` file, into a new folder."""

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from crews_jax.data.views import Samples
+from crews_jax.learning.augmentation import augmented
 from crews_jax.learning.batches import Batch, views
 from crews_jax.learning.optimizers import Learner, descend
 from crews_jax.learning.settings import LearningSettings
@@ -43,7 +44,8 @@ class Edge:
         self._config, self._batch = config, batch
 
         def forward(params: PyTree, k: jax.Array) -> tuple[jax.Array, jax.Array]:
-            return networks.encode_in_training(params, views(samples, k, batch.rows), jax.random.fold_in(key, k))
+            own = jax.random.fold_in(key, k)
+            return networks.encode_in_training(params, augmented(config, views(samples, k, batch.rows), own), own)
 
         self._forward = forward
 

@@ -24,10 +24,13 @@ class Participation(NamedTuple):
 
 
 class Cache(NamedTuple):
-    """The last features that each receiver sent for each class, since Eq 14 replays those of the current label."""
+    """The last features that each receiver sent for each class, since Eq 14 replays those of the current label.
 
-    z: jax.Array  # (receiver, class, ...)
-    valid: jax.Array  # (receiver, class)
+    A class has `depth` neighbouring slots, with the newest features first.
+    """
+
+    z: jax.Array  # (receiver, class x depth, ...)
+    valid: jax.Array  # (receiver, class x depth)
 
 
 class Replay(NamedTuple):
@@ -39,13 +42,30 @@ class Replay(NamedTuple):
     weight: jax.Array  # lambda_t of Eq 15; 0 if there is nothing to replay
 
 
-def remember(cache: Cache, z: jax.Array, batch: Batch) -> Cache:
-    """Store each present receiver's features (receiver, sample, ...) for the batch's last sample of each class."""
+def remember(cache: Cache, z: jax.Array, batch: Batch, depth: int = 1) -> Cache:
+    """Store each present receiver's features (receiver, sample, ...) for the batch's last samples of each class."""
+    if depth > 1:
+        return _remember_several(cache, z, batch, depth)
     of_class = batch.label == jnp.arange(cache.valid.shape[1])[:, None]
     last = jnp.where(of_class & batch.present[:, None], jnp.arange(len(batch.label)), -1).max(axis=-1)
     latest = jax.vmap(lambda features, rows: features[rows])(z, last)
     seen = last >= 0
     return Cache(jnp.where(jnp.expand_dims(seen, range(2, z.ndim)), latest, cache.z), cache.valid | seen)
+
+
+def _remember_several(cache: Cache, z: jax.Array, batch: Batch, depth: int) -> Cache:
+    """A class's new features push its older ones along."""
+    samples, slots = jnp.arange(len(batch.label)), jnp.arange(cache.valid.shape[1])
+    later_alike = (batch.label[:, None] == batch.label) & (samples[:, None] > samples)
+
+    def of_receiver(old: jax.Array, valid: jax.Array, new: jax.Array, present: jax.Array) -> Cache:
+        rank = present.astype(float) @ later_alike.astype(float)
+        arrived = present & (batch.label == slots[:, None] // depth)  # (slot, sample)
+        sample = jnp.where(arrived & (rank == slots[:, None] % depth), samples, -1).max(axis=1)
+        source = jnp.where(sample >= 0, len(slots) + sample, slots - arrived.sum(axis=1))
+        return Cache(jnp.concatenate([old, new])[source], jnp.concatenate([valid, present])[source])
+
+    return jax.vmap(of_receiver)(*cache, z, batch.present)
 
 
 def freshness(config: LearningSettings, participation: Participation) -> jax.Array:
@@ -94,20 +114,24 @@ def draw(
     missed = ~present & (participation.counts > 0) & present.any()
     p = jnp.where(missed, (parts or Scope(config)).call(REPLAYS, participation, present), 0.0)
     replayed = jax.random.bernoulli(key, p)
-    has_features = (replayed[:, None] & cache.valid[:, batch.label]).any()
+    has_features = (replayed[:, None] & cache.valid[:, config.cache_depth * batch.label]).any()
     return Replay(w, p, replayed, jnp.where(has_features, replay_weight(config, participation.age, replayed), 0))
 
 
-def replay_loss(networks: Networks, server: dict, cache: Cache, replayed: jax.Array, label: jax.Array) -> jax.Array:
+def replay_loss(
+    networks: Networks, server: dict, cache: Cache, replayed: jax.Array, label: jax.Array, depth: int = 1
+) -> jax.Array:
     """Eq 14, averaged over the samples whose label some receiver in R_t has cached.
 
-    Samples of one class replay the same features, so each class is scored once and weighted by its samples.
+    Samples of one class replay the same features, so each slot is scored once and weighted by its samples.
     """
-    receivers, classes = cache.valid.shape
-    if classes <= len(label):
-        label, samples = jnp.arange(classes), (label == jnp.arange(classes)[:, None]).sum(axis=1)
-    else:
-        cache, samples = Cache(cache.z[:, label], cache.valid[:, label]), jnp.ones_like(label)
+    receivers, slots = cache.valid.shape
+    if slots <= len(label):
+        classes = jnp.arange(slots) // depth
+        label, samples = classes, (label == classes[:, None]).sum(axis=1)
+    else:  # the samples of a class take its slots in turn
+        turn = jnp.tril(label[:, None] == label, -1).sum(axis=1) % depth if depth > 1 else 0
+        cache, samples = jax.tree.map(lambda rows: rows[:, depth * label + turn], cache), jnp.ones_like(label)
     pooled = cache.valid & replayed[:, None]
     logits = networks.fuse(server, cache.z, pooled, jnp.arange(receivers))
     return weighted_mean(networks.loss(logits, label), samples * pooled.any(axis=0))

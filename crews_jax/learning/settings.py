@@ -11,6 +11,11 @@ class LearningSettings(RunSettings):
     align_strength: float
     align_every: int
     align_layers: int | None
+    input_noise: float | None
+    offset_noise: float | None
+    gain_noise: float | None
+    time_warp: float | None
+    cache_depth: int
     replay_weight: float
     staleness_decay: float
     rarity_power: float

@@ -37,7 +37,7 @@ class SetAggregator(nn.Module):
     def __call__(self, z: jax.Array, present: jax.Array, order: jax.Array | None = None) -> jax.Array:
         elements = self._psi(z, present)
         weights = present.astype(elements.dtype)
-        return self._phi(_weighted_sum(weights / jnp.maximum(weights.sum(axis=0), 1), elements))
+        return self._phi(weighted_sum(weights / jnp.maximum(weights.sum(axis=0), 1), elements))
 
     def alone(self, z: jax.Array, present: jax.Array) -> jax.Array:
         """The logits from each receiver by itself, (receiver, sample, class)."""
@@ -62,15 +62,15 @@ class SetAggregator(nn.Module):
 
 
 @jax.custom_jvp
-def _weighted_sum(weights: jax.Array, elements: jax.Array) -> jax.Array:
+def weighted_sum(weights: jax.Array, elements: jax.Array) -> jax.Array:
     """Over the receivers. A CPU adds a few slices far faster than it reduces a leading axis."""
     if len(weights) > _MAX_UNROLLED:
         return (weights[..., None] * elements).sum(axis=0)
     return functools.reduce(jnp.add, (weights[k, :, None] * elements[k] for k in range(len(weights))))
 
 
-@_weighted_sum.defjvp
+@weighted_sum.defjvp
 def _weighted_sum_jvp(primals: tuple[jax.Array, jax.Array], tangents: PyTree) -> tuple[jax.Array, jax.Array]:
     """The reduction is the better form to transpose: its gradient is one broadcast."""
     (weights, elements), (d_weights, d_elements) = primals, tangents
-    return _weighted_sum(*primals), (d_weights[..., None] * elements + weights[..., None] * d_elements).sum(axis=0)
+    return weighted_sum(*primals), (d_weights[..., None] * elements + weights[..., None] * d_elements).sum(axis=0)

@@ -8,6 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from crews_jax.models.smoothing import smoothed
 from sweep_jax.parts.slots import Slot, mode_arguments
 from sweep_jax.precision import products_in
 from sweep_jax.types import PyTree
@@ -19,7 +20,9 @@ def cross_entropy(logits: jax.Array, label: jax.Array) -> jax.Array:
 
 
 LOSSES: Slot[Callable[..., jax.Array]] = Slot(
-    "loss", "(logits (..., sample, class), label (sample,)) -> losses (..., sample)", {"cross_entropy": cross_entropy}
+    "loss",
+    "(logits (..., sample, class), label (sample,)) -> losses (..., sample)",
+    {"cross_entropy": cross_entropy, "smoothed": smoothed},
 )
 
 

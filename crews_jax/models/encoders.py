@@ -6,6 +6,7 @@ import flax.linen as nn
 import jax
 
 from crews_jax.models.layers import Linear, TimeConv, flatten
+from crews_jax.models.wide import WideEncoder
 from sweep_jax.layout import form_of
 from sweep_jax.parts.slots import Slot
 
@@ -35,6 +36,6 @@ class ConvEncoder(nn.Module):
 ENCODERS: Slot[Callable[..., nn.Module]] = Slot(
     "encoder",
     "a flax.linen.Module from a view (sample, time, feature) to z (sample, ...), or a function that gives one",
-    {"conv": lambda config: ConvEncoder(form=form_of(config))},
+    {"conv": lambda config: ConvEncoder(form=form_of(config)), "wide": lambda config: WideEncoder(form_of(config))},
     needs=(),
 )

@@ -7,4 +7,6 @@ class ModelSettings(FormSettings):
     baseline_size: float
     receiver_dropout: float
     identity: bool
+    label_smoothing: float
+    baseline_encoder: str
     precision: str

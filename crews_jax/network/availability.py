@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from crews_jax.data.views import Views
 from crews_jax.network import latency, subsets
+from crews_jax.network.bursts import Bursts
 from crews_jax.network.settings import NetworkSettings
 from sweep_jax.parts.scope import Scope, States, initial_states
 from sweep_jax.parts.slots import Slot
@@ -103,6 +104,7 @@ CONDITIONS: Slot[Callable[..., Any]] = Slot(
         "ideal": Condition(in_order),
         "jitter": Condition(shuffled),
         "loss": independent(loss_presence),
+        "bursts": Bursts(loss_presence),
         "arrival_shift": Condition(sometimes_swapped, at_test=Condition(shuffled)),
         "straggler_reversal": dataclasses.replace(
             independent(straggler_presence), at_test=independent(reversed_presence)

@@ -7,6 +7,7 @@ class NetworkSettings:
     condition: str | Callable
     drop_rate: float
     presence: tuple[float, ...]
+    burst_rounds: float
     straggler_presence: float
     swap_rate: float
     window: float

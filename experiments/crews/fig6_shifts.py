@@ -1,6 +1,8 @@
 """Fig 6: CREWS and three baselines when the network changes between training and test."""
 
-from experiments.crews.study import COMPARED, Study, bars, pivot, run_experiment
+import pandas as pd
+
+from experiments.crews.study import COMPARED, Study, bars, lead, pivot, run_experiment
 from sweep_jax.reports.page import Section
 from sweep_jax.reports.plots import new_figure
 
@@ -10,7 +12,11 @@ def experiment(study: Study) -> list[Section]:
     figure, panel = new_figure()
     bars(panel, runs, "condition", "method")
     text = "Means over seeds with 95% intervals."
-    return [Section("fig6", "Test accuracy (%)", text, pivot(runs, "method", "condition"), figure)]
+    leads = {name: [lead(own, "crews", other) for other in COMPARED[1:]] for name, own in runs.groupby("condition")}
+    return [
+        Section("fig6", "Test accuracy (%)", text, pivot(runs, "method", "condition"), figure),
+        Section("leads", "The lead of CREWS, paired by seed", table=pd.DataFrame({"over": COMPARED[1:], **leads})),
+    ]
 
 
 if __name__ == "__main__":

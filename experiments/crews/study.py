@@ -18,6 +18,7 @@ from crews_jax.data.loading import load
 from crews_jax.data.views import Views
 from crews_jax.inference.evaluation import Deployment
 from crews_jax.inference.trained import load_runs
+from crews_jax.methods import METHODS
 from sweep_jax import InputError, grid, sweep
 from sweep_jax.commands import terminal
 from sweep_jax.commands.flags import define_settings
@@ -33,6 +34,8 @@ SIZES: dict[str, dict[str, Any]] = {
 }
 COMPARED = ("crews", "onefi", "fewsense", "efficientfi")
 LEARNING_RATES = (0.0015, 0.003, 0.006, 0.012)
+ALIGNMENTS = ((0.05, 10), (0.5, 100), (1.0, 10))  # strength and period, beside the defaults
+CACHE_DEPTHS = (8, 1)
 VALIDATION_FRACTION = 0.15
 
 
@@ -44,6 +47,7 @@ class Study:
     seeds: Sequence[int]
     tuning_seeds: Sequence[int]
     out: Path
+    given: frozenset[str] = frozenset()
 
     @functools.cached_property
     def data(self) -> Views:
@@ -59,6 +63,38 @@ class Study:
         rates = self.tuned_rates(methods)
         starts = [dataclasses.replace(self.base, method=method, learning_rate=rates[method]) for method in methods]
         return self.train(config for start in starts for config in grid(start, **axes, seed=self.seeds))
+
+    def train_tuned(self, methods: Sequence[str], **axes: Any) -> pd.DataFrame:
+        """Train each method over the seeds, with its settings chosen anew at each point of a grid.
+
+        The rate is chosen first, then the alignment and the cache's depth together. Flags that were given stay.
+        """
+
+        def free(name: str, values: Sequence[Any]) -> Sequence[Any]:
+            return [getattr(self.base, name)] if name in self.given else values
+
+        depths, rates = free("cache_depth", CACHE_DEPTHS), free("learning_rate", LEARNING_RATES)
+        points = grid(self.base, method=methods, cache_depth=depths[0], **axes)
+        rated = self.best([grid(point, learning_rate=rates) for point in points])
+
+        def alternatives(run: CrewsConfig) -> list[CrewsConfig]:
+            method, is_set = METHODS.of(run), self.given & {"align_strength", "align_every"}
+            pairs = ALIGNMENTS if method.aligns and not is_set else ()
+            aligned = [dataclasses.replace(run, align_strength=mu, align_every=period) for mu, period in pairs]
+            return [*grid(run, cache_depth=depths if method.replays else depths[0]), *aligned]
+
+        return self.train(
+            run for chosen in self.best(list(map(alternatives, rated))) for run in grid(chosen, seed=self.seeds)
+        )
+
+    def best(self, choices: Sequence[Sequence[CrewsConfig]]) -> list[CrewsConfig]:
+        """Of each list, the config with the best mean validation accuracy. All train in one sweep."""
+        runs = list(dict.fromkeys(run for each in choices for one in each for run in grid(one, seed=self.tuning_seeds)))
+        scores = dict(zip(runs, self.train(runs)["validation_accuracy"].fillna(0), strict=True))
+        return [
+            max(each, key=lambda one: sum(map(scores.__getitem__, grid(one, seed=self.tuning_seeds))))
+            for each in choices
+        ]
 
     def tuning_runs(self, methods: Sequence[str]) -> pd.DataFrame:
         """Every method gets the same search: four learning rates, at a drop rate of 0.5."""
@@ -95,6 +131,27 @@ def percent(values: ArrayLike, signed: bool = False) -> str:
         return "diverged"
     text = f"{mean:+.1f}" if signed else f"{mean:.1f}"
     return text if np.isnan(half_width) else f"{text} ± {half_width:.1f}"
+
+
+def lead(runs: pd.DataFrame, method: str, over: str) -> str:
+    """One method's test accuracy less another's, paired by seed, and what its 95% interval allows one to say."""
+    paired = runs.pivot(index="seed", columns="method", values="test_accuracy")
+    mean, half_width = summary.mean_interval(differences := paired[method] - paired[over])
+    verdict = "ahead" if mean > half_width else "behind" if mean < -half_width else "not resolved"
+    return f"{percent(differences, signed=True)}, {verdict}"
+
+
+def chosen_settings(runs: pd.DataFrame, columns: str) -> Section:
+    """What `train_tuned` chose for each method, at each value of `columns`."""
+
+    def text(run: pd.Series) -> str:
+        method = METHODS[run["method"]]
+        parts = [f"mu {run['align_strength']:g} every {run['align_every']}"] * method.aligns
+        return ", ".join([f"rate {run['learning_rate']:g}", *parts, *[f"depth {run['cache_depth']}"] * method.replays])
+
+    firsts = runs.drop_duplicates(["method", columns])
+    table = firsts.assign(text=firsts.apply(text, axis=1)).pivot(index="method", columns=columns, values="text")
+    return Section("chosen", "Settings chosen on validation data", table=table.rename_axis(columns=None).reset_index())
 
 
 def pivot(runs: pd.DataFrame, rows: str, columns: str, values: str = "test_accuracy") -> pd.DataFrame:
@@ -135,10 +192,13 @@ def run_experiment(name: str, doc: str | None, experiment: Callable[[Study], lis
         if not base.validation_fraction:
             raise InputError("--validation_fraction=0: an experiment chooses its settings on validation data.")
         base = dataclasses.replace(base, eval_every=base.rounds)
-        study = Study(base, seeds, tuning_seeds, Path(flags.FLAGS.out or default_path(f"crews-{name}")))
+        study = Study(
+            base, seeds, tuning_seeds, Path(flags.FLAGS.out or default_path(f"crews-{name}")), frozenset(axes)
+        )
 
         sections = experiment(study)
-        scale = f"{Path(base.dataset).name}, {base.rounds:,} rounds, {len(seeds)} seed{'s' * (len(seeds) > 1)}"
+        rounds = "" if name == "strong" else f"{base.rounds:,} rounds, "  # a preset has its own
+        scale = f"{Path(base.dataset).name}, {rounds}{len(seeds)} seed{'s' * (len(seeds) > 1)}"
         note = "; ".join(part for part in (study.data.note, scale) if part)
         folder = study.out / name
         folder.mkdir(parents=True, exist_ok=True)

@@ -5,7 +5,7 @@ Each condition holds in training and at test time.
 
 import pandas as pd
 
-from experiments.crews.study import COMPARED, Study, percent, pivot, run_experiment
+from experiments.crews.study import COMPARED, Study, lead, percent, pivot, run_experiment
 from sweep_jax.reports.page import Section
 
 
@@ -17,7 +17,11 @@ def experiment(study: Study) -> list[Section]:
     paired = lossless.pivot(index=["method", "seed"], columns="condition", values="test_accuracy")
     change = (paired["jitter"] - paired["ideal"]).groupby("method").agg(percent, signed=True)
     table["jitter less ideal"] = table["method"].map(change)
-    return [Section("table1", "Test accuracy (%)", "Means over seeds with 95% intervals.", table)]
+    leads = {name: [lead(own, "crews", other) for other in COMPARED[1:]] for name, own in runs.groupby("condition")}
+    return [
+        Section("table1", "Test accuracy (%)", "Means over seeds with 95% intervals.", table),
+        Section("leads", "The lead of CREWS, paired by seed", table=pd.DataFrame({"over": COMPARED[1:], **leads})),
+    ]
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""The search that sets each method's learning rate in the other experiments.
+"""The search that sets each method's default learning rate, which the figures use too.
 
-All nine methods get the same four rates, and are judged on validation data at a drop rate of 0.5.
+All methods get the same four rates, and are judged on validation data at a drop rate of 0.5.
 """
 
 from crews_jax.methods import METHODS

@@ -9,6 +9,8 @@ from experiments.fl import study
 from sweep_jax.reports.plots import new_figure, plot_band
 from sweep_jax.reports.summary import format_interval, mean_interval
 
+PAPER_ROUNDS = 100
+
 
 def interval(values: Any) -> str:
     return format_interval(*map(float, mean_interval(values)))
@@ -23,11 +25,14 @@ def cost_to_reach(runs: xr.Dataset, target: float) -> np.ndarray:
     return runs["cost"].where(runs["test_accuracy"] >= target).min("round").values
 
 
-def saving(results: xr.Dataset, overhead: float, target: float) -> str:
+def saving(results: xr.Dataset, overhead: float, target: float, scale: float = 1) -> str:
+    """`scale` is these runs' rounds over those by which cost is to be normalised."""
     ours, theirs = (cost_to_reach(runs_of(results, m, overhead), target) for m in ("product + PLMF", "conventional"))
     if missed := np.isnan([ours, theirs]).sum():
         return f"{missed} of {2 * len(ours)} runs do not reach {target:.0%}"
-    return f"{interval(theirs - ours)}, which is {1 - ours.mean() / theirs.mean():.1%} of conventional's slots"
+    return (
+        f"{interval(scale * (theirs - ours))}, which is {1 - ours.mean() / theirs.mean():.1%} of conventional's slots"
+    )
 
 
 def draw(panel: Any, results: xr.Dataset, methods: list[str], overhead: float) -> None:
@@ -55,7 +60,11 @@ def mnist_figure(title: str, overhead: float) -> None:
         return f"{interval(last[0] - last[1])} against product + PLMF at round {base.rounds}"
 
     rows = [
-        ("cost saved over conventional at 95%", "about 0.3", saving(results, overhead, 0.95)),
+        (
+            f"cost saved at 95%, over {PAPER_ROUNDS} rounds",
+            "about 0.3",
+            saving(results, overhead, 0.95, base.rounds / PAPER_ROUNDS),
+        ),
         ("zero filling's accuracy", "lower", behind("product + zero")),
         ("additive superposition's accuracy", "poor", behind("additive + PLMF")),
     ]

@@ -33,6 +33,7 @@ def sweep_command(
     check_flags: Callable[[Mapping[str, list]], None] | None = None,
     show: Callable[["xr.Dataset"], None] = terminal.print_summary,
     make_configs: Callable[[Mapping[str, Any]], Sequence[Value]] | None = None,
+    more_axes: Callable[[Mapping[str, list]], Mapping[str, Value]] = lambda axes: {},
 ) -> NoReturn:
     """Define the flags, run the sweep that they describe, and exit.
 
@@ -43,6 +44,7 @@ def sweep_command(
         check_flags: Sees the axes that were given, and may refuse a combination of flags.
         show: Prints the results, with their data's note.
         make_configs: Turns the axes into runs, if not as a grid over the default config.
+        more_axes: The axes that those given imply, such as every fold.
     """
     read_axes = define_settings(algorithm.config)
     _define_flags()
@@ -55,6 +57,7 @@ def sweep_command(
         axes: Mapping[str, Value] = read_axes()
         if check_flags:
             check_flags(axes)
+        axes = {**more_axes(axes), **axes}
         out = Path(FLAGS.out) if FLAGS.out else default_path(algorithm.name)
         if can_search and FLAGS.search:
             if FLAGS.dry_run:

@@ -70,5 +70,7 @@ def print_summary(results: "xr.Dataset") -> None:
     print_table(
         summary.readable(summary.summarise(results, metrics)), "Final metrics: the mean over seeds ± its 95% interval"
     )
+    if (folds := summary.over_folds(results)) is not None:
+        print_table(summary.readable(folds), "Means over the folds")
     if results.attrs["note"]:
         print(f"Data: {results.attrs['note']}")

@@ -27,8 +27,12 @@ def standard_sections(results: xr.Dataset, against: str = "round", also: str | N
     method = "Each figure is a mean over the seeds that did not diverge, with its 95% interval (Student's t)."
     sections = [Section("final", "Final metrics", f"{counts} {method}", summary.readable(summary.summarise(results)))]
 
+    if (folds := summary.over_folds(results)) is not None:
+        text = "Folds share training samples, so their 95% interval is too narrow."
+        sections.append(Section("folds", "Means over the folds", text, summary.readable(folds)))
+
     names = summary.curve_names(results)
-    learning = [name for name in names if summary.is_score(name) or "loss" in name or name == also] or names
+    learning = [name for name in names if _is_drawn(name) or name == also] or names
     ranked_by = next((name for name in ("validation_accuracy", "validation_mse") if name in names), names[0])
     for metric in learning if len(diverged) < len(table) else ():
         sections.append(Section(metric, metric, figure=curves_figure(results, metric, against, ranked_by)))
@@ -44,6 +48,11 @@ def standard_sections(results: xr.Dataset, against: str = "round", also: str | N
         if users and str(value := results[name].values[users[0]]) not in ("", "nan"):
             shared[name] = value.item() if isinstance(value, np.generic) else value
     return [*sections, Section("settings", "Shared settings", summary.describe(shared))]
+
+
+def _is_drawn(metric: str) -> bool:
+    """The other scores follow these closely, and each figure takes a good part of a second."""
+    return (summary.is_score(metric) or "loss" in metric) and not metric.startswith(("worst_device_", "test_macro_"))
 
 
 def curves_figure(results: xr.Dataset, metric: str, against: str, ranked_by: str) -> Figure:

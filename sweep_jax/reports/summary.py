@@ -15,7 +15,7 @@ from sweep_jax.types import Value
 
 UNUSED = "-"  # stands for the value of a setting that a run ignores
 _BUILT_IN_DIRECTIONS = {
-    "higher": re.compile(r"(test|validation|worst_device)_accuracy"),
+    "higher": re.compile(r"(test|validation|worst_device)_accuracy|test_macro_f1"),
     "lower": re.compile(
         r"train_loss|(test|validation|worst_device)_mse|(uplink_|total_)?slots|uplink_bits|(round_)?cost|erased_share"
         r"|aggregation_error|uplink_outage|empty_rate|(wall_)?seconds|joules"
@@ -48,7 +48,7 @@ def lower_is_better(results: xr.Dataset, metric: str) -> bool:
 
 
 def is_score(metric: str) -> bool:
-    return "accuracy" in metric or metric.endswith("_mse")
+    return "accuracy" in metric or metric.endswith(("_mse", "_f1"))
 
 
 def curve_names(results: xr.Dataset) -> list[str]:
@@ -126,6 +126,19 @@ def summarise(results: xr.Dataset, metrics: Sequence[str] | None = None) -> pd.D
         for name in metrics or curve_names(results):
             row[name], row[f"{name}_interval"] = map(float, mean_interval(good[name].to_numpy()))
         rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def over_folds(results: xr.Dataset) -> pd.DataFrame | None:
+    """A row for each setting: its scores' means over the folds, each fold a mean over seeds. None without folds."""
+    scores, axes = list(filter(is_score, curve_names(results))), distinct_runs(results)[1]
+    if "fold" not in axes or not scores:
+        return None
+    rows = []
+    for setting, folds in by_setting(summarise(results, scores), [name for name in axes if name != "fold"]):
+        rows.append(row := setting | {"folds averaged": len(folds)})
+        for name in scores:
+            row[name], row[f"{name}_interval"] = map(float, mean_interval(folds[name].to_numpy()))
     return pd.DataFrame(rows)
 
 

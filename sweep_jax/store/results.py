@@ -11,6 +11,7 @@ import numpy as np
 from sweep_jax import own
 from sweep_jax.errors import InputError, warn
 from sweep_jax.parts.slots import Label
+from sweep_jax.presets import Applied
 from sweep_jax.settings import settings_of, validated
 from sweep_jax.store import files
 from sweep_jax.store.folder import ResultFolder
@@ -168,6 +169,10 @@ def stored_config(config_type: type[T], stored: Mapping[str, Json], overrides: M
     settings = settings_of(config_type)
     values = {name: value for name, value in stored.items() if name in settings}
     values |= {name: Label(value) for name, value in values.items() if settings[name].choices and "#" in str(value)}
+    if "preset" in values and hasattr(
+        config_type, "preset_reads"
+    ):  # a setting that is not stored has its plain default
+        values["preset"] = Applied(values["preset"])
     if unknown := [name for name in (*stored, *overrides) if name.partition(".")[0] not in settings]:
         raise InputError(f"{unknown[0]} is not a setting of {config_type.__name__}.")
     of_parts = {name: value for name, value in stored.items() if "." in name}

@@ -10,7 +10,7 @@ from tests import manual
 
 def test_the_manual_has_every_setting_and_no_other():
     flags = set(re.findall(r"--(\w+)", manual.page("crews.md")))
-    assert flags - {"help", "out", "run"} == set(settings_of(CrewsConfig))
+    assert flags - {"help", "out", "run", "noidentity"} == set(settings_of(CrewsConfig))
 
 
 def test_each_equations_function_exists():

@@ -49,7 +49,20 @@ def test_the_built_in_parts_given_as_objects_train_the_same_run(paper):
 @pytest.mark.parametrize("paper", PAPERS)
 def test_every_built_in_part_passes_its_slots_trial(paper):
     algorithm, base, data = PAPERS[paper]
-    slow = ("resnet18", "cnn", "gru", "squared_error", "given", "trace", "onefi", "efficientfi", "backbone", "replay", "epa", "plugvfl_epa")
+    slow = (
+        "resnet18",
+        "cnn",
+        "gru",
+        "squared_error",
+        "given",
+        "trace",
+        "onefi",
+        "efficientfi",
+        "backbone",
+        "replay",
+        "epa",
+        "plugvfl_epa",
+    )
     for name, slot in slots(base).items():
         others = [part for choice, part in slot.items() if choice not in (*slow, getattr(base, name))]
         runs = plan_runs(algorithm, grid(base, **{name: others}), data) if others else []

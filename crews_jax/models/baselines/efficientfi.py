@@ -11,6 +11,7 @@ from crews_jax.models.baselines.concatenation import in_arrival_order
 from crews_jax.models.baselines.sizes import scaled
 from crews_jax.models.layers import Linear, deep_conv, flatten, halve_time, unit_length
 from crews_jax.models.settings import ModelSettings
+from crews_jax.models.wide import WideTrunk
 
 BANDS = 6  # codes for each frame, as the published encoder has along the subcarriers
 
@@ -31,12 +32,16 @@ class EfficientFiEncoder(nn.Module):
     """A view (sample, time, feature) to codes (sample, time / 4, BANDS x code size). Training also rebuilds it."""
 
     size: float
+    is_wide: bool = False
 
     @nn.compact
     def __call__(self, view: jax.Array) -> jax.Array:
-        x = halve_time(deep_conv(deep_conv(view, 32, stride=2), 32))
-        for published in (64, 96):
-            x = deep_conv(x, scaled(published, self.size))
+        if self.is_wide:
+            x = WideTrunk()(view)
+        else:
+            x = halve_time(deep_conv(deep_conv(view, 32, stride=2), 32))
+            for published in (64, 96):
+                x = deep_conv(x, scaled(published, self.size))
         depth = scaled(32, self.size, at_least=4)
         features = Linear(BANDS * depth, gain=1.0)(x).reshape(x.shape[0], x.shape[1] * BANDS, depth)
         codebook = self.param("codebook", nn.initializers.normal(1.0), (scaled(512, self.size), depth))
@@ -63,4 +68,6 @@ class EfficientFiServer(nn.Module):
 
 
 def modules(config: ModelSettings, classes: int) -> tuple[nn.Module, nn.Module]:
-    return EfficientFiEncoder(config.baseline_size), EfficientFiServer(classes, config.baseline_size)
+    return EfficientFiEncoder(config.baseline_size, config.baseline_encoder == "wide"), EfficientFiServer(
+        classes, config.baseline_size
+    )

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 from crews_jax.models.baselines.sizes import scaled
 from crews_jax.models.layers import Linear, deep_conv, flatten, halve_time, unit_length
 from crews_jax.models.settings import ModelSettings
+from crews_jax.models.wide import WideEncoder
+from sweep_jax.layout import form_of
 
 SHARPNESS = 8.0  # multiplies the unit-length features, so that a head's softmax can be confident
 
@@ -27,6 +29,16 @@ class FewSenseEncoder(nn.Module):
         # The published rate of 0.5 shrinks with the layer that it thins.
         x = nn.Dropout(0.5 * self.size, deterministic=not self.has_rng("dropout"))(flatten(halve_time(x)))
         return unit_length(Linear(scaled(1280, self.size), gain=1.0)(Linear(scaled(256, self.size), gain=1.0)(x)))
+
+
+class WideFewSenseEncoder(nn.Module):
+    """The strong preset's encoder, at unit length."""
+
+    form: str
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return unit_length(WideEncoder(self.form)(x))
 
 
 class FewSenseServer(nn.Module):
@@ -64,4 +76,7 @@ def adapt(server: dict[str, Any], support: jax.Array, valid: jax.Array) -> dict[
 
 
 def modules(config: ModelSettings, classes: int) -> tuple[nn.Module, nn.Module]:
-    return FewSenseEncoder(config.baseline_size), FewSenseServer(classes)
+    is_wide = config.baseline_encoder == "wide"
+    return WideFewSenseEncoder(form_of(config)) if is_wide else FewSenseEncoder(config.baseline_size), FewSenseServer(
+        classes
+    )

@@ -1,0 +1,30 @@
+"""What `--preset` stands for. The values of `strong` were chosen on validation data of both sets in the manual."""
+
+from collections.abc import Mapping
+
+from sweep_jax.types import Value
+
+PRESETS: dict[str, dict[str, Value]] = {
+    "paper": {},
+    "strong": {
+        "rounds": 8000,
+        "eval_every": 2000,
+        "learning_rate": 3e-3,
+        "encoder": "wide",
+        "aggregator": "wide",
+        "identity": True,
+        "baseline_encoder": "wide",
+        "loss": "smoothed",
+        "solo_weight": 1.0,
+        "input_noise": 0.3,
+        "offset_noise": 0.25,
+        "gain_noise": 0.1,
+        "time_warp": 0.06,
+        "replay_weight": 0.0,
+    },
+}
+
+
+def values_of(preset: str, method: Value) -> Mapping[str, Value]:
+    """The linear baseline keeps its own training: noise that suits a network costs it several points."""
+    return {} if str(method).lower() == "linear" else PRESETS.get(preset, {})
