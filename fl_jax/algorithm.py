@@ -51,7 +51,7 @@ def train_round(
         (end, loss, drift), after = local.finished(start, result := device.call(CLIENTS, start, local))  # Eq 2
         changes = {MODEL: end - start, **companions.changes(result, statistics, after)}
         uploads, residuals = uplink.prepare(k, changes, memory.residuals)
-        record = DeviceRecord.of(state.theta, heard, start, loss, drift)
+        record = DeviceRecord.of(state.theta, heard, start, loss, drift, broadcast.missed and broadcast.missed(k))
         return end - start, fleet.Memory(end, copy, device.states, after, residuals), (uploads, record, device.metrics)
 
     # The updates return over the uplink, which is perfect in the paper (Eq 3).

@@ -32,6 +32,7 @@ class Broadcast(NamedTuple):
     hear: Listener
     slots: ArrayLike = 0  # its airtime
     overhead: ArrayLike = 0.0  # the realised lambda = M / T_K
+    missed: Callable[[jax.Array], jax.Array] | None = None  # a device's share of missed entries, if known beforehand
 
 
 Downlink = Callable[[Message, jax.Array], Broadcast]  # (message, key)

@@ -60,10 +60,17 @@ class DeviceRecord(NamedTuple):
 
     @classmethod
     def of(
-        cls, theta: jax.Array, heard: Reception, start: jax.Array, loss: jax.Array, drift: jax.Array
+        cls,
+        theta: jax.Array,
+        heard: Reception,
+        start: jax.Array,
+        loss: jax.Array,
+        drift: jax.Array,
+        missed: PyTree = None,
     ) -> "DeviceRecord":
         noise, fill_error = jnp.where(heard.received, start - theta, 0), jnp.where(heard.received, 0, start - theta)
-        return cls(heard.received, noise, fill_error, start, loss, drift, jnp.mean(~heard.received))
+        missed = jnp.mean(~heard.received) if missed is None else missed
+        return cls(heard.received, noise, fill_error, start, loss, drift, missed)
 
 
 class RoundRecord(NamedTuple):

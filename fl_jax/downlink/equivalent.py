@@ -7,6 +7,8 @@ device, and for each coherence block at a dynamic one.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -38,6 +40,16 @@ def block_snrs(
     gain = sent.propagation.gains(key, device, draw) / config.antennas
     snr = jnp.stack([data * gain, pilot * gain], axis=1)
     return jnp.where(snr < ERASE_BELOW, 0, snr) if config.antennas == 1 else snr
+
+
+def missed_share(
+    config: DownlinkSettings, sent: Transmission, parameters: int
+) -> Callable[[jax.Array], jax.Array] | None:
+    """Each device's share of missed entries where it misses all pilot slots or none, which spares counting them."""
+    if erases(config) or config.reuse_csi or not isinstance(config.scheme, str):
+        return None
+    in_pilots = symbols.for_parameters(sent.frame.locate(sent.interleaver)[1] < sent.frame.pilots, parameters).mean()
+    return lambda device: jnp.where((sent.schedule.coherence[device] > 0) | (sent.symbol_share <= 0), in_pilots, 0)
 
 
 def transmit(config: DownlinkSettings, sent: Transmission, vector: jax.Array) -> Listener:

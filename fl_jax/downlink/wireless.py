@@ -93,7 +93,8 @@ def wireless(
         )
         sent = sent._replace(propagation=propagation or sent.propagation, number=message.number)
         hear = CHANNELS.call(config, sent, message.vector)
-        return Broadcast(schedule.devices, hear, sent.frame.slots, sent.frame.pilots / sent.frame.period)
+        missed = equivalent.missed_share(config, sent, len(message.vector)) if config.channel == "equivalent" else None
+        return Broadcast(schedule.devices, hear, sent.frame.slots, sent.frame.pilots / sent.frame.period, missed)
 
     return downlink
 

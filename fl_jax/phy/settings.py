@@ -21,6 +21,7 @@ class PhySettings(RunSettings):
     path_gain_db: tuple[float, ...]
     rician_factor: float
     fading_correlation: float | None
+    scheme: str | Callable
     channel: str | Callable
     uplink_channel: str
     additive_pilot_share: float | None

@@ -32,6 +32,7 @@ TRAINED_UNDER = {
     "onefi": "ideal",
     "fewsense": "ideal",
     "efficientfi": "loss",
+    "linear": "bursts",
 }
 
 

@@ -126,3 +126,11 @@ def test_correlated_fading_keeps_its_law_and_forgets_geometrically(fading, mean)
 def test_a_frozen_channel_keeps_the_same_devices_the_best():
     devices = records(4, scheduler="best_channel", fading_correlation=1.0).devices
     assert (devices == devices[0]).all() and len(np.unique(records(4, scheduler="best_channel").devices)) > 3
+
+
+@pytest.mark.parametrize("scheme", ["product", "conventional", "truncated", "additive"])
+def test_the_share_that_a_device_will_miss_equals_the_count(scheme):
+    config = FLConfig(clients=2, antennas=2, scheme=scheme, coherence_slots=(7,), coherence_offsets=(3,))
+    broadcast = wireless(config, jax.random.permutation(KEY, 26))(Message(jnp.ones(51), 5), KEY)
+    for device in (0, 1):
+        np.testing.assert_allclose(broadcast.missed(device), np.mean(~broadcast.hear(device, KEY).received), atol=1e-6)
