@@ -152,9 +152,7 @@ def run_experiment(name: str, doc: str | None, experiment: Callable[[Study], lis
         if not base.validation_fraction:
             raise InputError("--validation_fraction=0: an experiment chooses its settings on validation data.")
         base = dataclasses.replace(base, eval_every=base.rounds)
-        study = Study(
-            base, seeds, tuning_seeds, Path(flags.FLAGS.out or default_path(f"crews-{name}")), frozenset(axes)
-        )
+        study = Study(base, seeds, tuning_seeds, Path(flags.FLAGS.out or default_path(f"crews-{name}")))
 
         sections = experiment(study)
         rounds = "" if name == "strong" else f"{base.rounds:,} rounds, "  # a preset has its own

@@ -184,7 +184,7 @@ def test_a_run_loads_only_with_its_own_data(folder, tmp_path):
     np.testing.assert_array_equal(moved.data.test.x, run.data.test.x)
     with pytest.raises(InputError, match="other data"):
         load_run(folder, results["run_id"], dataset=tmp_path / "other.npz")
-    with pytest.raises(InputError, match="holds 9 runs"):
+    with pytest.raises(InputError, match="holds 10 runs"):
         load_run(folder)
     with pytest.raises(InputError, match="no run r0"):
         load_run(folder, "r0")
