@@ -225,7 +225,7 @@ class CrewsConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, Netw
     identity: bool = setting(
         False,
         "Tell the aggregator who sent each feature. It helps fixed receivers, and harms moved ones.",
-        used_when=lambda c: _on_backbone(c) and AGGREGATORS.is_one_of("mean", "wide")(c),
+        used_when=lambda c: _on_backbone(c) and AGGREGATORS.is_one_of("mean", "wide", "voting")(c),
     )
     solo_weight: float | None = setting(
         None, "Weight of a loss on each receiver alone, which favours rare ones.", at_least=0, used_when=_on_backbone

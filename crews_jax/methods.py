@@ -15,6 +15,7 @@ from crews_jax.models.baselines import efficientfi, fewsense, linear, onefi, plu
 from crews_jax.models.embedding import ReceiverEmbedding
 from crews_jax.models.encoders import ENCODERS
 from crews_jax.models.settings import ModelSettings
+from crews_jax.models.voting import VotingAggregator
 from crews_jax.models.wide import WideAggregator
 from sweep_jax import InputError
 from sweep_jax.layout import form_of
@@ -28,7 +29,11 @@ def _set_mean(classes: int, config: ModelSettings) -> nn.Module:
 AGGREGATORS: Slot[Callable[..., nn.Module]] = Slot(
     "aggregator",
     "a flax.linen.Module (z, present, order) -> logits (sample, class), or a function (classes) that gives one",
-    {"mean": _set_mean, "wide": lambda classes, config: WideAggregator(classes, config.identity, form_of(config))},
+    {
+        "mean": _set_mean,
+        "wide": lambda classes, config: WideAggregator(classes, config.identity, form_of(config)),
+        "voting": lambda classes, config: VotingAggregator(classes, config.identity, form_of(config)),
+    },
     needs=(),
 )
 

@@ -11,7 +11,7 @@ PRESETS: dict[str, dict[str, Value]] = {
         "eval_every": 2000,
         "learning_rate": 3e-3,
         "encoder": "wide",
-        "aggregator": "wide",
+        "aggregator": "voting",
         "identity": True,
         "baseline_encoder": "wide",
         "loss": "smoothed",

@@ -58,6 +58,9 @@ def _server_of(networks: Networks, data: Views) -> PyTree:
     params = unknown_like(first)
     fused = _with_gradient(lambda params, z: expect(networks.fuse(params, z, present, order), logits), params, z)
     alone = _with_gradient(lambda params, z: networks.alone(params, z, present), params, z)
+    if hasattr(networks.server, "in_training"):
+        trained = functools.partial(networks.fuse_in_training, present=present, order=order)
+        fused = fused, _with_gradient(lambda params, z: expect(trained(params, z), logits), params, z)
     return first, fused, alone, networks.over_subsets(params, z, present, unknown((3, count), bool))
 
 

@@ -11,7 +11,7 @@ from sweep_jax.types import PyTree
 
 def fused_loss(networks: Networks, server: PyTree, z: jax.Array, batch: Batch, order: jax.Array) -> jax.Array:
     """Eq 7, averaged over the samples of which some view arrived."""
-    logits = networks.fuse(server, z, batch.present, order)
+    logits = networks.fuse_in_training(server, z, batch.present, order)
     return weighted_mean(networks.loss(logits, batch.label), batch.present.any(axis=0))
 
 

@@ -133,5 +133,5 @@ def replay_loss(
         turn = jnp.tril(label[:, None] == label, -1).sum(axis=1) % depth if depth > 1 else 0
         cache, samples = jax.tree.map(lambda rows: rows[:, depth * label + turn], cache), jnp.ones_like(label)
     pooled = cache.valid & replayed[:, None]
-    logits = networks.fuse(server, cache.z, pooled, jnp.arange(receivers))
+    logits = networks.fuse_in_training(server, cache.z, pooled, jnp.arange(receivers))
     return weighted_mean(networks.loss(logits, label), samples * pooled.any(axis=0))

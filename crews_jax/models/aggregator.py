@@ -2,7 +2,8 @@
 
 Every server is a Flax module called as `server(z, present, order) -> logits (sample, class)`, where z is (receiver,
 sample, ...), `present` is (receiver, sample), and `order` lists the receivers as they arrived. A server that ignores
-`order` may also have `over_subsets`, which lets evaluation sum over the subsets exactly, and `alone`.
+`order` may also have `over_subsets`, which lets evaluation sum over the subsets exactly, and `alone`. One that answers
+the losses otherwise than it answers at test time has `in_training`, with the arguments of its call.
 """
 
 import functools

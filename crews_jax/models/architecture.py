@@ -74,6 +74,12 @@ class Networks:
             self.server, params, _arrived(z, present), present, order, **mode_arguments(self.server, False)
         )
 
+    def fuse_in_training(self, params: PyTree, z: jax.Array, present: jax.Array, order: jax.Array) -> jax.Array:
+        """As `fuse`, unless the server has a method `in_training` for its losses."""
+        if hasattr(self.server, "in_training"):
+            return self._apply(self.server, params, _arrived(z, present), present, order, method="in_training")
+        return self.fuse(params, z, present, order)
+
     def alone(self, params: PyTree, z: jax.Array, present: jax.Array) -> jax.Array:
         """The logits from each receiver by itself, (receiver, sample, class)."""
         if hasattr(self.server, "alone"):

@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from experiments.crews.study import COMPARED, Study, bars, lead, pivot, run_experiment
+from experiments.crews.study import COMPARED, Study, bars, chosen_settings, lead, pivot, run_experiment
 from sweep_jax.reports.page import Section
 from sweep_jax.reports.plots import new_figure
 
 
 def experiment(study: Study) -> list[Section]:
-    runs = study.train_methods(COMPARED, condition=["arrival_shift", "straggler_reversal"])
+    runs = study.train_tuned(COMPARED, condition=["arrival_shift", "straggler_reversal"])
     figure, panel = new_figure()
     bars(panel, runs, "condition", "method")
     text = "Means over seeds with 95% intervals."
@@ -16,6 +16,7 @@ def experiment(study: Study) -> list[Section]:
     return [
         Section("fig6", "Test accuracy (%)", text, pivot(runs, "method", "condition"), figure),
         Section("leads", "The lead of CREWS, paired by seed", table=pd.DataFrame({"over": COMPARED[1:], **leads})),
+        chosen_settings(runs, "condition"),
     ]
 
 

@@ -18,6 +18,7 @@ from crews_jax.data.loading import load
 from crews_jax.data.views import Views
 from crews_jax.inference.evaluation import Deployment
 from crews_jax.inference.trained import load_runs
+from crews_jax.methods import METHODS
 from sweep_jax import InputError, grid, sweep
 from sweep_jax.commands import terminal
 from sweep_jax.commands.flags import define_settings
@@ -33,6 +34,8 @@ SIZES: dict[str, dict[str, Any]] = {
 }
 COMPARED = ("crews", "onefi", "fewsense", "efficientfi")
 LEARNING_RATES = (0.0015, 0.003, 0.006, 0.012)
+ALIGNMENTS = ((0.05, 10), (0.5, 100), (1.0, 10))  # strength and period, beside the defaults
+CACHE_DEPTHS = (8, 1)
 VALIDATION_FRACTION = 0.15
 
 
@@ -44,6 +47,7 @@ class Study:
     seeds: Sequence[int]
     tuning_seeds: Sequence[int]
     out: Path
+    given: frozenset[str] = frozenset()
 
     @functools.cached_property
     def data(self) -> Views:
@@ -59,6 +63,29 @@ class Study:
         rates = self.tuned_rates(methods)
         starts = [dataclasses.replace(self.base, method=method, learning_rate=rates[method]) for method in methods]
         return self.train(config for start in starts for config in grid(start, **axes, seed=self.seeds))
+
+    def train_tuned(self, methods: Sequence[str], **axes: Any) -> pd.DataFrame:
+        """Train each method over the seeds, with its settings chosen anew at each point of a grid.
+
+        The rate is chosen first, then the alignment and the cache's depth together. Flags that were given stay.
+        """
+
+        def free(name: str, values: Sequence[Any]) -> Sequence[Any]:
+            return [getattr(self.base, name)] if name in self.given else values
+
+        depths, rates = free("cache_depth", CACHE_DEPTHS), free("learning_rate", LEARNING_RATES)
+        points = grid(self.base, method=methods, cache_depth=depths[0], **axes)
+        rated = self.best([grid(point, learning_rate=rates) for point in points])
+
+        def alternatives(run: CrewsConfig) -> list[CrewsConfig]:
+            method, is_set = METHODS.of(run), self.given & {"align_strength", "align_every"}
+            pairs = ALIGNMENTS if method.aligns and not is_set else ()
+            aligned = [dataclasses.replace(run, align_strength=mu, align_every=period) for mu, period in pairs]
+            return [*grid(run, cache_depth=depths if method.replays else depths[0]), *aligned]
+
+        return self.train(
+            run for chosen in self.best(list(map(alternatives, rated))) for run in grid(chosen, seed=self.seeds)
+        )
 
     def best(self, choices: Sequence[Sequence[CrewsConfig]]) -> list[CrewsConfig]:
         """Of each list, the config with the best mean validation accuracy. All train in one sweep."""
@@ -114,6 +141,19 @@ def lead(runs: pd.DataFrame, method: str, over: str) -> str:
     return f"{percent(differences, signed=True)}, {verdict}"
 
 
+def chosen_settings(runs: pd.DataFrame, columns: str) -> Section:
+    """What `train_tuned` chose for each method, at each value of `columns`."""
+
+    def text(run: pd.Series) -> str:
+        method = METHODS[run["method"]]
+        parts = [f"mu {run['align_strength']:g} every {run['align_every']}"] * method.aligns
+        return ", ".join([f"rate {run['learning_rate']:g}", *parts, *[f"depth {run['cache_depth']}"] * method.replays])
+
+    firsts = runs.drop_duplicates(["method", columns])
+    table = firsts.assign(text=firsts.apply(text, axis=1)).pivot(index="method", columns=columns, values="text")
+    return Section("chosen", "Settings chosen on validation data", table=table.rename_axis(columns=None).reset_index())
+
+
 def pivot(runs: pd.DataFrame, rows: str, columns: str, values: str = "test_accuracy") -> pd.DataFrame:
     """A table of `percent` cells, in the order of the runs."""
     cells = runs.groupby([rows, columns], sort=False)[values].agg(percent).unstack(sort=False)
@@ -152,7 +192,9 @@ def run_experiment(name: str, doc: str | None, experiment: Callable[[Study], lis
         if not base.validation_fraction:
             raise InputError("--validation_fraction=0: an experiment chooses its settings on validation data.")
         base = dataclasses.replace(base, eval_every=base.rounds)
-        study = Study(base, seeds, tuning_seeds, Path(flags.FLAGS.out or default_path(f"crews-{name}")))
+        study = Study(
+            base, seeds, tuning_seeds, Path(flags.FLAGS.out or default_path(f"crews-{name}")), frozenset(axes)
+        )
 
         sections = experiment(study)
         rounds = "" if name == "strong" else f"{base.rounds:,} rounds, "  # a preset has its own

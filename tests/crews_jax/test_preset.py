@@ -71,7 +71,13 @@ def test_subsets_scored_together_equal_each_by_itself(method):
     members = jnp.array([[1, 0, 0], [0, 1, 1], [1, 1, 1]], bool)
     each = [networks.fuse(phi, z, present & row[:, None], jnp.arange(3)) for row in members]
     np.testing.assert_allclose(networks.over_subsets(phi, z, present, members), each, atol=1e-4)
-    np.testing.assert_allclose(networks.alone(phi, z, present)[0], each[0], atol=1e-4)
+    alone = networks.alone(phi, z, present)
+    np.testing.assert_allclose(
+        alone[0], networks.fuse_in_training(phi, z, present & members[0, :, None], None), atol=1e-4
+    )
+    votes = 0.5 * alone[1:].mean(axis=0) if method == "crews" else 0
+    joint = networks.fuse_in_training(phi, z, present & members[1, :, None], None)
+    np.testing.assert_allclose(each[1], joint + votes, atol=1e-4)
 
 
 def test_the_linear_method_is_logistic_regression():

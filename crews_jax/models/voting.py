@@ -1,0 +1,32 @@
+"""`--aggregator=voting`: the wide aggregator's answer for the set, plus the mean of its answers for each member."""
+
+import jax
+import jax.numpy as jnp
+
+from crews_jax.models.aggregator import weighted_sum
+from crews_jax.models.wide import WideAggregator
+
+
+class VotingAggregator(WideAggregator):
+    """y = g(S) + weight x mean over k in S of g({k}). It is trained as g, with `--solo_weight` for the second term.
+
+    g(S) leans on the sets that it met in training, and g({k}) does not, so the sum holds up when the sets change.
+    """
+
+    weight: float = 0.5  # the best of 0, 0.25, 0.5 and 1 on validation data
+
+    def in_training(self, z: jax.Array, present: jax.Array, order: jax.Array) -> jax.Array:
+        return super().__call__(z, present, order)
+
+    def __call__(self, z: jax.Array, present: jax.Array, order: jax.Array | None = None) -> jax.Array:
+        votes = self.alone(z, present)
+        weights = present.astype(votes.dtype)
+        return super().__call__(z, present, order) + self.weight * weighted_sum(
+            weights / jnp.maximum(weights.sum(axis=0), 1), votes
+        )
+
+    def over_subsets(self, z: jax.Array, present: jax.Array, members: jax.Array) -> jax.Array:
+        votes = self.alone(z, present)
+        rows, weights = members.astype(votes.dtype), present.astype(votes.dtype)
+        means = jnp.tensordot(rows, weights[..., None] * votes, axes=1) / jnp.maximum(rows @ weights, 1)[..., None]
+        return super().over_subsets(z, present, members) + self.weight * means
