@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from crews_jax.config import CrewsConfig
+from crews_jax.data.trace import RestoringTrace
 from crews_jax.data.views import Views
 from crews_jax.learning.alignment import ALIGNMENTS
 from crews_jax.learning.batches import Batch
@@ -25,6 +26,7 @@ class State(NamedTuple):
     participation: Participation
     cache: Cache | None  # None for a method without replay
     parts: States = {}
+    saved: Learner | None = None  # the encoders as last saved; None unless a trace restores some
 
 
 class Round(NamedTuple):
@@ -53,4 +55,5 @@ def init(config: CrewsConfig, data: Views, key: jax.Array) -> State:
         Participation(never, never),
         cache if METHODS.of(config).replays else None,
         initial_states(config, [CONDITIONS, SCHEDULES, REPLAYS, ALIGNMENTS, METRICS], receivers=data.receivers),
+        encoders if config.condition == "trace" and isinstance(data.trace, RestoringTrace) else None,
     )

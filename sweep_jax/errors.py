@@ -1,7 +1,9 @@
 """The one error that is the user's to fix, and the one warning that is theirs to weigh."""
 
+import importlib
 import warnings
 from collections.abc import Iterable, Sequence
+from types import ModuleType
 
 
 class InputError(ValueError):
@@ -22,3 +24,11 @@ def some_of(items: Iterable[object], most: int = 8) -> str:
     """A list for a message, such as "a, b and 30 more"."""
     names: Sequence[str] = [str(item) for item in items]
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """A library that only one of the package's extras installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(f"This needs {module}, of the {extra} extra: pip install 'wireless-jax[{extra}]'.") from None

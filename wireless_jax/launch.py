@@ -22,8 +22,12 @@ def _command(module: str) -> Callable[[], None]:
 
 
 crews_bound = _command("crews_jax.commands.bound")
+crews_edge = _command("crews_jax.commands.edge")
+crews_export = _command("crews_jax.commands.export")
 crews_masks = _command("crews_jax.commands.masks")
+crews_predict = _command("crews_jax.commands.predict")
 crews_prepare = _command("crews_jax.commands.prepare")
+crews_server = _command("crews_jax.commands.server")
 crews_sweep = _command("crews_jax.commands.sweep")
 fl_bound = _command("fl_jax.commands.bound")
 fl_link = _command("fl_jax.commands.link")

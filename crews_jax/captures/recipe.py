@@ -1,4 +1,4 @@
-"""The settings that turn a capture into a spectrogram."""
+"""The settings that turn a capture into samples."""
 
 import numpy as np
 
@@ -14,11 +14,15 @@ class Recipe:
 
     recipe: str = setting(
         "ratio",
-        "How raw CSI becomes spectra: antenna ratios on each capture's own clock, or the Widar authors' steps.",
-        choices=("ratio", "widar"),
+        "Doppler spectra from antenna ratios or by the Widar authors' steps, or amplitudes for slow captures.",
+        choices=("ratio", "widar", "amplitude"),
     )
-    frames: int = setting(32, "Time frames of a spectrogram.", static=True, at_least=1, at_most=4096)
-    bins: int = setting(61, "Doppler bins, evenly spaced around 0 Hz.", static=True, at_least=3, at_most=1025)
+    frames: int = setting(
+        32, "Time frames of a sample; 64 by default for amplitudes.", static=True, at_least=1, at_most=4096
+    )
+    bins: int = setting(
+        61, "Doppler bins around 0 Hz, or groups of subcarriers.", static=True, at_least=3, at_most=1025
+    )
     max_doppler_hz: float = setting(60.0, "The outermost bins, in Hz.", static=True, at_least=1, at_most=2000)
     window_seconds: float = setting(
         0.25, "Length of a frame's window (ratio recipe).", static=True, at_least=0.02, at_most=10
@@ -30,11 +34,19 @@ class Recipe:
         above=0,
         at_most=3600,
     )
+    split_seconds: float | None = setting(
+        None, "Cut each recording into samples of this length.", static=True, at_least=0.05, at_most=3600, added=True
+    )
+    relative: bool = setting(
+        False,
+        "Divide each amplitude by its mean over the sample, which leaves the motion and not the room.",
+        added=True,
+    )
     packet_hz: float | None = setting(
         None,
-        "Take packets as evenly spaced at this rate, for captures without a usable clock (ratio recipe).",
+        "Take packets as evenly spaced at this rate, for captures without a usable clock.",
         static=True,
-        at_least=25,
+        at_least=1,
         at_most=100_000,
     )
     chip: str | None = setting(None, "The chip of Nexmon captures whose own chip id is unknown.", choices=CHIPS)
@@ -50,6 +62,11 @@ class Recipe:
         """The centre of each bin, (bins,)."""
         return np.linspace(-self.max_doppler_hz, self.max_doppler_hz, self.bins)
 
+    @property
+    def span(self) -> float | None:
+        """The seconds that a sample's frames cover, if all samples share that."""
+        return self.split_seconds or self.seconds
+
     def frame_times(self, duration: float) -> np.ndarray:
         """The centre of each frame in seconds, (frames,), for a capture of this duration."""
-        return (np.arange(self.frames) + 0.5) / self.frames * (self.seconds or duration)
+        return (np.arange(self.frames) + 0.5) / self.frames * (self.span or duration)

@@ -1,21 +1,19 @@
-"""One capture to one spectrogram: choosing its packets, checking its clock and calling a recipe."""
+"""One capture to one spectrogram: checking its clock and calling a recipe."""
 
-import re
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from crews_jax.captures.doppler import doppler_spectra
-from crews_jax.captures.readers.capture import Capture, CaptureError, restarts
+from crews_jax.captures.readers.capture import Capture, CaptureError
 from crews_jax.captures.recipe import WIDAR_MAX_HZ, Recipe
+from crews_jax.captures.streams import Stream, stream_of
 from crews_jax.captures.widar_recipe import PACKET_HZ, widar_spectra
-from sweep_jax.errors import some_of
 
 MIN_PACKETS = 8
 MIN_PACKET_HZ = 25  # on average; fewer leave a window nearly empty
 MAX_PACKETS_TIMES_FRAMES = 2**26  # a minute at 1 kHz in 1,000 frames; about 3 GiB of working memory
-_MAX_CHANNELS = 96  # past this, neighbouring subcarriers are thinned out
 _MAX_GAPS_BRIDGED = 4  # a packet stands for at most this many usual gaps
 
 
@@ -25,12 +23,16 @@ class Spectrogram(NamedTuple):
     remarks: tuple[str, ...] = ()
     silence: float = 0.0  # the part of `seconds` in gaps longer than a window
     transmitter: str = ""  # whose packets were used
+    layout: str = ""  # what its bins stand for, where that depends on the capture
 
 
 def spectrogram(capture: Capture, recipe: Recipe) -> Spectrogram:
     """The capture's Doppler spectra by the ratio recipe, or a `CaptureError` if it cannot give any."""
-    kept, time, transmitter, remarks = _comparable_packets(capture, recipe)
-    csi = _channels(capture, kept)
+    return ratio_spectra(stream_of(capture, recipe), recipe)
+
+
+def ratio_spectra(stream: Stream, recipe: Recipe) -> Spectrogram:
+    csi, time, transmitter, remarks = stream.csi, stream.time, stream.transmitter, list(stream.remarks)
     usual_gap = _usual_gap(time)
     gaps = np.diff(time)
     bridged = np.minimum(gaps, _MAX_GAPS_BRIDGED * usual_gap)
@@ -48,7 +50,9 @@ def spectrogram(capture: Capture, recipe: Recipe) -> Spectrogram:
         raise CaptureError("its CSI never changes")
 
     if csi.shape[2] == 1:
-        remarks.append("one antenna, so its spectra come from amplitude and show no direction")
+        remarks.append(
+            "one antenna, so its spectra come from amplitude and show no direction; try --recipe=amplitude too"
+        )
     if aliased.any():
         remarks.append(f"bins past {nyquist:.0f} Hz, half its packet rate, are left at 0")
     if gaps.max() > recipe.window_seconds:
@@ -61,7 +65,7 @@ def spectrogram(capture: Capture, recipe: Recipe) -> Spectrogram:
 def widar_spectrogram(capture: Capture, recipe: Recipe, length: int | None = None) -> Spectrogram:
     """By the Widar authors' recipe, as if cut or padded to `length` packets, which they take from receiver 1."""
     if not capture.format.startswith("Intel") or capture.csi.shape[2] < 2:
-        raise CaptureError("--recipe=widar needs an Intel 5300 capture with two or three antennas")
+        raise CaptureError("--recipe=widar needs an Intel 5300 capture with two or three antennas; use --recipe=ratio")
     count = len(capture.time)
     _check_size(count, recipe)
     centres = (recipe.frame_times((length or count) / PACKET_HZ) * PACKET_HZ).astype(np.int32)
@@ -83,72 +87,6 @@ def rebin(power: np.ndarray, recipe: Recipe) -> np.ndarray:
     return power @ np.maximum(1 - distance / spacing, 0)
 
 
-def _first_stream(capture: Capture) -> int:
-    return int(np.argmax(capture.measured.any(axis=(0, 1))))
-
-
-def _comparable_packets(capture: Capture, recipe: Recipe) -> tuple[np.ndarray, np.ndarray, str, list[str]]:
-    """The packets of the commonest link and set of antennas, their rising times from 0, their address, and remarks."""
-    measured = capture.measured[:, :, _first_stream(capture)]
-    kind = capture.link * 2 ** measured.shape[1] + measured @ 2 ** np.arange(measured.shape[1])
-    kinds, counts = np.unique(
-        kind[_of_transmitter(capture, recipe, np.asarray(measured.any(axis=1)))], return_counts=True
-    )
-    kept = np.flatnonzero(kind == kinds[counts.argmax()])
-    remarks, transmitter, own = list(capture.remarks), "", len(kind)
-    if capture.transmitter is not None:
-        transmitter = str(capture.transmitter[kept[0]])
-        own = int(np.count_nonzero(capture.transmitter == transmitter))
-    if own < len(kind) and not recipe.transmitter:
-        remarks.append(
-            f"the packets of {transmitter} were kept and {len(kind) - own:,} packets of other transmitters left out; "
-            "--transmitter chooses"
-        )
-    if len(kept) < 0.9 * own:
-        remarks.append(f"{own - len(kept):,} packets of other modes or antennas were left out")
-    if not recipe.packet_hz and len(back := restarts(capture.time[kept])):
-        kept = max(np.split(kept, back), key=len)
-        remarks.append(f"only packets {kept[0] + 1:,} to {kept[-1] + 1:,}, its longest stretch on one clock, are used")
-    time = kept / recipe.packet_hz if recipe.packet_hz else capture.time[kept]
-    order = np.argsort(time, kind="stable")
-    return kept[order], time[order] - time.min(), transmitter, remarks
-
-
-def _of_transmitter(capture: Capture, recipe: Recipe, usable: np.ndarray) -> np.ndarray:
-    if not recipe.transmitter:
-        return usable
-    if capture.transmitter is None:
-        raise CaptureError("its format holds no addresses for --transmitter to choose from")
-    end = re.sub(r"[-:.\s]", "", recipe.transmitter.lower())
-    addresses = np.unique(capture.transmitter[usable]).tolist()
-    if len(chosen := [address for address in addresses if address.replace(":", "").endswith(end)]) != 1:
-        raise CaptureError(
-            f"--transmitter={recipe.transmitter} fits {len(chosen)} of its addresses: {some_of(addresses)}"
-        )
-    return usable & (capture.transmitter == chosen[0])
-
-
-def _channels(capture: Capture, kept: np.ndarray) -> np.ndarray:
-    """CSI (packet, data subcarrier, antenna) of these packets."""
-    stream = _first_stream(capture)
-    antennas = np.flatnonzero(capture.measured[kept[0], :, stream])
-    subcarriers = np.flatnonzero(capture.carries_data)
-    subcarriers = subcarriers[:: -(-len(subcarriers) * max(len(antennas) - 1, 1) // _MAX_CHANNELS)]
-    csi = capture.csi[..., stream].take(subcarriers, axis=1)
-    if len(antennas) < csi.shape[2]:
-        csi = csi.take(antennas, axis=2)
-    if not np.array_equal(kept, np.arange(len(csi))):
-        csi = csi[kept]
-    if not capture.calibrated:
-        # Gain control would drown the motion. All antennas share one divisor, so their ratios are untouched.
-        scaled = csi * capture.gain[kept][:, None, antennas, stream]
-        level = np.sqrt(np.mean(np.abs(scaled) ** 2, axis=(1, 2), keepdims=True))
-        csi = scaled / np.where(level > 0, level, 1)
-    if not csi.any():
-        raise CaptureError("all its data subcarriers are zeros")
-    return csi
-
-
 def _usual_gap(time: np.ndarray) -> float:
     gaps = np.diff(time)
     moments = np.count_nonzero(gaps) + 1
@@ -159,7 +97,7 @@ def _usual_gap(time: np.ndarray) -> float:
     if moments < MIN_PACKET_HZ * time[-1]:
         raise CaptureError(
             f"too sparse, or its clock jumps: {moments:,} packets in {time[-1]:,.1f} s, "
-            f"and spectra need {MIN_PACKET_HZ} a second"
+            f"and spectra need {MIN_PACKET_HZ} a second; --recipe=amplitude takes slower captures"
         )
     return float(np.median(gaps[gaps > 0]))
 
@@ -168,7 +106,7 @@ def _check_size(packets: int, recipe: Recipe) -> None:
     if packets < MIN_PACKETS:
         raise CaptureError(f"too short: {packets} packets")
     if packets * max(recipe.frames, recipe.bins) > MAX_PACKETS_TIMES_FRAMES:
-        raise CaptureError(f"too long: {packets:,} packets for these --frames and --bins; split it into recordings")
+        raise CaptureError(f"too long: {packets:,} packets for these --frames and --bins; cut it with --split_seconds")
 
 
 def _padded(array: np.ndarray, dtype: type) -> np.ndarray:

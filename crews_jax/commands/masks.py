@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
+from crews_jax.commands.one_run import OWN_PARTS, define_overrides
 from crews_jax.config import CrewsConfig
 from crews_jax.inference import mask_study, trained
 from sweep_jax import InputError, load_results
@@ -30,16 +31,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FLAGS = flags.FLAGS
-OWN_PARTS = ("method", "encoder", "aggregator")
 
 
 def define_flags() -> None:
     flags.DEFINE_string("run", None, "The result folder of a crews-sweep.")
     flags.DEFINE_list("run_id", [], "Score only these runs, as runs.csv names them; by default all.")
-    flags.DEFINE_string("dataset", None, "The training file, if it has moved since the sweep.")
-    flags.DEFINE_string("trace", None, "The sweep's trace, if it has moved.")
-    for name in OWN_PARTS:
-        flags.DEFINE_string(name, None, f"FILE.py:NAME of the sweep's own {name}, if it had one.")
+    define_overrides()
     flags.DEFINE_string(
         "presence", "0.9,0.7,0.5", "Chances of arriving, for expected.csv: one for all receivers, or as in 0.9:0.9:0.1."
     )

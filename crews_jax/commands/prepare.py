@@ -1,13 +1,15 @@
-"""Turn WiFi captures, or the Widar 3.0 download, into a training file for crews-sweep.
+"""Turn WiFi captures, or a public data set, into a training file for crews-sweep.
 
   crews-prepare --widar_dir=data/widar3 --gestures=push_pull,sweep,clap --test_users=1,2 --out=widar.npz
   crews-prepare --manifest=captures/manifest.csv --out=lab.npz
+  crews-prepare --manifest=esp32/manifest.csv --recipe=amplitude --split_seconds=3 --out=slow.npz
 
 Beside NAME.npz go NAME.spectra.png, a picture to look at before training, and NAME.faults.csv, which lists every
 file that was skipped or deserves a look. An interrupted job goes on where it stopped when it is run again.
 """
 
 import contextlib
+import dataclasses
 import functools
 import io
 import itertools
@@ -27,6 +29,7 @@ from crews_jax.captures.prepare.job import Samples, make_samples, remove_parts
 from crews_jax.captures.prepare.manifest import read_manifest
 from crews_jax.captures.prepare.selection import matches, select
 from crews_jax.captures.prepare.training_file import training_arrays
+from crews_jax.captures.public_sets import public_arrays
 from crews_jax.captures.recipe import WIDAR_MAX_HZ, Recipe
 from crews_jax.captures.recording import SPLIT_FACTS, Catalogue, Fault
 from crews_jax.captures.widar.tree import KINDS, read_widar_tree
@@ -34,12 +37,13 @@ from sweep_jax import InputError
 from sweep_jax.commands.flags import define_settings
 from sweep_jax.commands.program import run_program
 from sweep_jax.commands.terminal import progress_bar
-from sweep_jax.errors import warn
+from sweep_jax.errors import some_of, warn
 from sweep_jax.settings import validated
 from sweep_jax.store.files import atomic_write, write_bytes, write_csv
 
 FLAGS = flags.FLAGS
 MAX_FAULTS_SHOWN = 20
+AMPLITUDE_FRAMES = 64  # about one for each packet of 3 s at 20 a second
 
 
 def main() -> None:
@@ -47,6 +51,7 @@ def main() -> None:
     flags.DEFINE_string(
         "manifest", None, "A CSV file with the columns recording, receiver, path, label and maybe user or room."
     )
+    flags.DEFINE_string("public_set", None, "The folder of UT-HAR or NTU-Fi, or a .mat file of SignFi.")
     flags.DEFINE_string("out", None, "The .npz file to write. It must not exist.")
     flags.DEFINE_enum(
         "widar_kind", None, KINDS, "raw, dfs or bvp. By default, the first that is there.", case_sensitive=False
@@ -66,10 +71,18 @@ def _prepare(settings: dict[str, list]) -> None:
     for name, values in settings.items():
         if len(values) != 1:
             raise InputError(f"--{name} takes one value here.")
-    recipe = validated(Recipe(**{name: values[0] for name, values in settings.items()}))
-    if bool(FLAGS.widar_dir) == bool(FLAGS.manifest):
-        raise InputError("Give either --widar_dir=FOLDER or --manifest=FILE.csv, and --out=FILE.npz.")
+    given = {name: values[0] for name, values in settings.items()}
+    recipe = validated(dataclasses.replace(Recipe(recipe="amplitude" if FLAGS.public_set else "ratio"), **given))
+    if recipe.recipe == "amplitude" and "frames" not in given:
+        recipe = dataclasses.replace(recipe, frames=AMPLITUDE_FRAMES)
+    if sum(map(bool, (FLAGS.widar_dir, FLAGS.manifest, FLAGS.public_set))) != 1:
+        raise InputError(
+            "Give either --widar_dir=FOLDER or --manifest=FILE.csv or --public_set=PATH, and --out=FILE.npz."
+        )
     out = _new_file()
+    if FLAGS.public_set:
+        _prepare_public_set(out, recipe, list(given))
+        return
     catalogue = _catalogue()
     _check_recipe(recipe, catalogue, list(settings))
     warn(*catalogue.warnings)
@@ -78,7 +91,7 @@ def _prepare(settings: dict[str, list]) -> None:
     with _parts_folder(out) as parts:
         with progress_bar() as update:
             samples = make_samples(catalogue, recipe, parts, FLAGS.workers, functools.partial(update, "Preparing"))
-        _print_faults(samples.faults)
+        print_faults(samples.faults)
         remarks, loss = findings.remarks(samples.faults), findings.loss(catalogue, samples)
         warn(*remarks)
         if not samples.present.any():
@@ -94,6 +107,18 @@ def _prepare(settings: dict[str, list]) -> None:
     if loss.is_most:
         raise InputError(f"{out} holds too little of your data: {loss.text}")
     warn(*filter(None, [loss.text]))
+
+
+def _prepare_public_set(out: Path, recipe: Recipe, given: list[str]) -> None:
+    choosers = ["widar_kind", "date", "gestures", "users", *(f"test_{fact}s" for fact in SPLIT_FACTS)]
+    usable = ["frames", "bins", "relative", *["recipe"] * (recipe.recipe == "amplitude")]
+    if idle := [name for name in given if name not in usable] + [name for name in choosers if FLAGS[name].present]:
+        raise InputError(f"--{idle[0]} has no effect with --public_set, whose samples are amplitudes without a clock.")
+    with _parts_folder(out):
+        arrays = public_arrays(FLAGS.public_set, recipe)
+        picture, _ = _write(out, arrays, [], recipe)
+    _print_contents(out, arrays)
+    print(f"Look at {picture} before training.")
 
 
 def _new_file() -> Path:
@@ -113,7 +138,7 @@ def _catalogue() -> Catalogue:
     else:
         catalogue = read_manifest(FLAGS.manifest)
     if not catalogue.recordings:
-        _print_faults(list(catalogue.faults))
+        print_faults(list(catalogue.faults))
         raise InputError(f"--widar_dir={FLAGS.widar_dir} holds no recording that Widar 3.0 lists.")
     for flag, fact in (("users", "user"), ("gestures", "label")):
         if FLAGS[flag].value:
@@ -135,15 +160,18 @@ def _check_recipe(recipe: Recipe, catalogue: Catalogue, given: list[str]) -> Non
     """Refuse a flag that these files would silently ignore."""
     if catalogue.kind != "raw" and (idle := [name for name in ("chip", "allow_cut_off") if name in given]):
         warn(f"--{idle[0]} has no effect with Widar's {catalogue.kind.upper()} files.")
-    if catalogue.kind == "raw" and recipe.recipe == "ratio":
-        return
-    source = "--recipe=widar" if catalogue.kind == "raw" else f"Widar's {catalogue.kind.upper()} files"
-    unused = ["window_seconds", "packet_hz", "transmitter"] + (
-        ["recipe"] if catalogue.kind != "raw" and recipe.recipe == "ratio" else []
-    )
+    if recipe.seconds and recipe.split_seconds:
+        raise InputError("--seconds and --split_seconds each set the length of a sample; give one.")
+    source = f"--recipe={recipe.recipe}" if catalogue.kind == "raw" else f"Widar's {catalogue.kind.upper()} files"
+    is_by_widar = catalogue.kind != "raw" or recipe.recipe == "widar"
+    if is_by_widar:
+        unused = ["window_seconds", "packet_hz", "transmitter", "split_seconds", "relative"]
+        unused += ["recipe"] * (recipe.recipe != "widar")
+    else:
+        unused = ["window_seconds", "max_doppler_hz"] if recipe.recipe == "amplitude" else ["relative"]
     if ignored := [name for name in unused if name in given]:
         raise InputError(f"--{ignored[0]} has no effect with {source}.")
-    if recipe.max_doppler_hz > WIDAR_MAX_HZ:
+    if is_by_widar and recipe.max_doppler_hz > WIDAR_MAX_HZ:
         raise InputError(f"--max_doppler_hz={recipe.max_doppler_hz:g}: the limit is {WIDAR_MAX_HZ} with {source}.")
 
 
@@ -190,14 +218,14 @@ def _write(out: Path, arrays: dict[str, np.ndarray], faults: list[Fault], recipe
     pairs = ((out.with_suffix(f".spectra{tag}.png"), out.with_suffix(f".faults{tag}.csv")) for tag in tags)
     picture, table = next(pair for pair in pairs if not any(path.exists() for path in pair))
     write_csv(table, pd.DataFrame(faults, columns=Fault._fields))
-    preview(arrays, recipe.seconds).savefig(png := io.BytesIO(), format="png")
+    preview(arrays, recipe.span).savefig(png := io.BytesIO(), format="png")
     write_bytes(picture, png.getvalue())
     with atomic_write(out) as partial:
         np.savez(partial, **arrays)  # type: ignore[arg-type]
     return [picture, table]
 
 
-def _print_faults(faults: list[Fault]) -> None:
+def print_faults(faults: list[Fault]) -> None:
     skipped = [fault for fault in faults if fault.skipped]
     for fault in skipped[:MAX_FAULTS_SHOWN]:
         receiver = f", receiver {fault.receiver}" if fault.receiver else ""
@@ -207,15 +235,27 @@ def _print_faults(faults: list[Fault]) -> None:
 
 
 def _print_summary(out: Path, catalogue: Catalogue, samples: Samples, arrays: dict[str, np.ndarray]) -> None:
-    kept, label, names = len(arrays["x"]), arrays["label"], arrays["class_names"]
+    heard = samples.heard[samples.heard.any(axis=1)]
     if samples.resumed:
         print(f"Went on from {samples.resumed:,} recordings that were already prepared.")
     formats = "; ".join(f"{count:,} {name}" for name, count in samples.formats.most_common())
     skipped = sum(fault.skipped for fault in samples.faults)
     print(f"Files: {samples.formats.total():,} read ({formats}), {skipped:,} skipped.")
-    partial = np.count_nonzero(~arrays["present"].all(axis=1))
+    kept, partial = len(heard), np.count_nonzero(~heard.all(axis=1))
     dropped = len(catalogue.recordings) - kept
     print(f"Recordings: {kept:,} kept, {partial:,} of them with a receiver absent; {dropped:,} dropped.")
+    if "start_s" in arrays:
+        print(f"Cut into {len(arrays['x']):,} samples. An end that is shorter than a sample is left out.")
+        labels = arrays["label"][np.unique(arrays["recording"], return_index=True)[1]]
+        if lone := arrays["class_names"][np.bincount(labels) == 1].tolist():
+            warn(
+                f"One recording holds all of {some_of(lone)}. A split never divides a recording, so testing needs two."
+            )
+    _print_contents(out, arrays)
+
+
+def _print_contents(out: Path, arrays: dict[str, np.ndarray]) -> None:
+    label, names = arrays["label"], arrays["class_names"]
     counts = Counter(label.tolist())
     print("Classes: " + ", ".join(f"{name} {counts[code]:,}" for code, name in enumerate(names))[:2000] + ".")
     if len(names) < 2:

@@ -29,7 +29,8 @@ _READ = (
     "note",
     "warnings",
 )
-_OF_PREPARE = ("doppler_hz", "seconds", "date", "room", "location", "orientation", "repetition")  # for people to read
+# For people to read.
+_OF_PREPARE = ("doppler_hz", "seconds", "date", "room", "location", "orientation", "repetition", "start_s")
 
 
 class DataSettings:

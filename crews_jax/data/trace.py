@@ -9,6 +9,8 @@ from sweep_jax.errors import InputError, some_of, warn
 from sweep_jax.store.spreadsheet import Row, read_table
 
 MAX_ENTRIES = 50_000_000
+ENCODER_STATES = ("", "saved", "restored")
+SAVED, RESTORED = 1, 2
 _LOST = ("", "lost", "inf", "nan", "na", "n/a", "#n/a", "-")
 
 
@@ -19,8 +21,16 @@ class Trace(NamedTuple):
     compute: Any  # the part of it spent encoding; zero if it was not measured
 
 
-def read_trace(path: str | Path, receivers: int) -> Trace:
-    """Read the columns `round`, `receiver` (from 1), `arrival_s` and, optionally, `compute_s`.
+class RestoringTrace(NamedTuple):
+    """The trace of a live run in which some encoder lost steps."""
+
+    arrival: Any
+    compute: Any
+    encoder_state: Any  # the place in ENCODER_STATES of what happened at the end of the round
+
+
+def read_trace(path: str | Path, receivers: int) -> Trace | RestoringTrace:
+    """Read the columns `round`, `receiver` (from 1), `arrival_s` and, optionally, `compute_s` and `encoder_state`.
 
     Rounds are replayed in the order of their numbers, from the lowest to the highest. Features that never came have no
     row, an empty `arrival_s`, or the word `lost`.
@@ -30,8 +40,10 @@ def read_trace(path: str | Path, receivers: int) -> Trace:
     return trace
 
 
-def read_trace_and_warnings(path: str | Path, receivers: int) -> tuple[Trace, list[str]]:
-    rows, warnings = read_table(Path(path).expanduser(), ("round", "receiver"), ("arrival_s", "compute_s"))
+def read_trace_and_warnings(path: str | Path, receivers: int) -> tuple[Trace | RestoringTrace, list[str]]:
+    rows, warnings = read_table(
+        Path(path).expanduser(), ("round", "receiver"), ("arrival_s", "compute_s", "encoder_state")
+    )
     if "arrival_s" not in rows[0].cells:
         raise InputError(f"{path} has no column named arrival_s, the seconds from the start of the round.")
     rounds = [row.integer("round") for row in rows]
@@ -42,6 +54,7 @@ def read_trace_and_warnings(path: str | Path, receivers: int) -> tuple[Trace, li
             f"rounds one by one; a trace holds at most {MAX_ENTRIES // receivers:,} of them."
         )
     arrival, compute = np.full((length, receivers), np.inf, np.float32), np.zeros((length, receivers), np.float32)
+    states = np.zeros((length, receivers), np.int8)
     lines: dict[tuple[int, int], int] = {}
     for row, number in zip(rows, rounds, strict=True):
         receiver = row.integer("receiver")
@@ -53,6 +66,9 @@ def read_trace_and_warnings(path: str | Path, receivers: int) -> tuple[Trace, li
         arrival[at], compute[at] = _seconds(row, "arrival_s", np.inf), _seconds(row, "compute_s", 0.0)
         if compute[at] > arrival[at]:
             raise row.error("compute_s is greater than arrival_s, of which it is a part.")
+        if (state := row["encoder_state"].casefold()) not in ENCODER_STATES:
+            raise row.error(f"encoder_state is {row['encoder_state']!r}; it must be saved, restored or empty.")
+        states[at] = ENCODER_STATES.index(state)
     if unlisted := sorted(set(range(receivers)) - {receiver for _, receiver in lines}):
         raise InputError(
             f"{path} has no row for receiver {unlisted[0] + 1}, and the data has {receivers} receivers. "
@@ -63,7 +79,7 @@ def read_trace_and_warnings(path: str | Path, receivers: int) -> tuple[Trace, li
             f"{path} has no row for {len(gaps):,} of its {length:,} rounds, which are replayed as rounds in which "
             f"nothing arrives: {some_of(gaps.tolist(), 4)}."
         )
-    return Trace(arrival, compute), warnings
+    return RestoringTrace(arrival, compute, states) if RESTORED in states else Trace(arrival, compute), warnings
 
 
 def _seconds(row: Row, column: str, missing: float) -> float:

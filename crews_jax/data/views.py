@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from crews_jax.data.trace import Trace
+from crews_jax.data.trace import RestoringTrace, Trace
 from sweep_jax import InputError
 from sweep_jax.store import data_checks, datafile
 from sweep_jax.store.names import as_text, require_one_spelling
@@ -37,7 +37,7 @@ class Views:
     validation: Samples | None = None
     mean: Numbers = 0.0  # (feature,), in the user's units
     deviation: Numbers = 1.0
-    trace: Trace | None = None
+    trace: Trace | RestoringTrace | None = None
     class_names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
     note: str = dataclasses.field(default="", metadata={"static": True})
     warnings: tuple[str, ...] = dataclasses.field(default=(), metadata={"static": True})

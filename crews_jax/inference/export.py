@@ -1,4 +1,4 @@
-"""A trained model as separate programs: one for each receiver and one for the server, in `jax.export` files."""
+"""A trained model as separate programs: one for each receiver and one for the server, in `jax.export` or ONNX files."""
 
 import functools
 import json
@@ -14,10 +14,13 @@ from numpy.typing import ArrayLike
 from crews_jax.data.views import Views
 from crews_jax.models.architecture import Networks
 from sweep_jax import InputError
+from sweep_jax.errors import import_extra
 from sweep_jax.store import files
 from sweep_jax.types import Json, PyTree
 
 PLATFORMS = ("cpu", "cuda", "tpu")
+
+Inputs = Mapping[str, jax.ShapeDtypeStruct]
 
 
 def server_inputs(features: Mapping[int, ArrayLike], receivers: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -36,44 +39,62 @@ def server_inputs(features: Mapping[int, ArrayLike], receivers: int) -> tuple[np
     return z, present, order
 
 
-def write_parts(folder: Path, networks: Networks, encoders: PyTree, server: PyTree, data: Views) -> Path:
+def _as_jax(function: Callable[..., jax.Array], inputs: Inputs, output: str) -> bytes:
+    return bytes(jax.export.export(jax.jit(function), platforms=PLATFORMS)(*inputs.values()).serialize())
+
+
+def _as_onnx(function: Callable[..., jax.Array], inputs: Inputs, output: str) -> bytes:
+    import_extra("onnx", "onnx")
+    from crews_jax.inference.onnx_graph import checked_model
+
+    return checked_model(function, inputs, output)
+
+
+FORMATS = {"jax": (".bin", _as_jax), "onnx": (".onnx", _as_onnx)}
+
+
+def write_parts(
+    folder: Path, networks: Networks, encoders: PyTree, server: PyTree, data: Views, format: str = "jax"
+) -> Path:
     """Write encoder_1.bin, encoder_2.bin, ..., server.bin and model.json. Each takes any number of samples.
 
     An encoder maps a float32 view (sample, time, feature), in the data's own units, to z. The server maps what
     `server_inputs` gives to logits (sample, class). The weights are inside, so running them needs only JAX, of a
-    release no older than this one and at most six months newer.
+    release no older than this one and at most six months newer. Files of the format onnx need only its runtime.
     """
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty, and nothing in it will be overwritten. Name a new folder.")
     (samples,) = jax.export.symbolic_shape("samples")
-    parts: dict[str, jax.export.Exported] = {}
-
-    def add(name: str, function: Callable[..., jax.Array], *inputs: jax.ShapeDtypeStruct) -> jax.export.Exported:
-        parts[name] = jax.export.export(jax.jit(function), platforms=PLATFORMS)(*inputs)
-        return parts[name]
+    suffix, serialise = FORMATS[format]
 
     def encode(params: PyTree, x: jax.Array) -> jax.Array:
         return networks.encode(params, (x - jnp.float32(data.mean)) / jnp.float32(data.deviation))
 
-    view = jax.ShapeDtypeStruct((samples, *data.view_shape), jnp.float32)
+    view, parts = jax.ShapeDtypeStruct((samples, *data.view_shape), jnp.float32), {}
     for k in range(data.receivers):
-        params = jax.tree.map(operator.itemgetter(k), encoders)
-        (z,) = add(f"encoder_{k + 1}.bin", functools.partial(encode, params), view).out_avals
-    add(
-        "server.bin",
-        functools.partial(networks.fuse, server),
-        jax.ShapeDtypeStruct((data.receivers, *z.shape), jnp.float32),
-        jax.ShapeDtypeStruct((data.receivers, samples), bool),
-        jax.ShapeDtypeStruct((data.receivers,), jnp.int32),
-    )
+        own = functools.partial(encode, jax.tree.map(operator.itemgetter(k), encoders))
+        parts[f"encoder_{k + 1}"] = serialise(own, {"view": view}, "z")
+    z = jax.eval_shape(own, view)
+    inputs = {
+        "z": jax.ShapeDtypeStruct((data.receivers, *z.shape), jnp.float32),
+        "present": jax.ShapeDtypeStruct((data.receivers, samples), bool),
+        "order": jax.ShapeDtypeStruct((data.receivers,), jnp.int32),
+    }
+    parts["server"] = serialise(functools.partial(networks.fuse, server), inputs, "logits")
     folder.mkdir(parents=True, exist_ok=True)
     for name, part in parts.items():
-        files.write_bytes(folder / name, bytes(part.serialize()))
-    shapes = {"receivers": data.receivers, "view_shape": data.view_shape, "feature_shape": z.shape[1:]}
-    names = {"class_names": data.class_names, "receiver_names": data.receiver_names or None}
-    origin = {"recipe": _recipe(data), "note": data.note, "warnings": data.warnings, "jax_version": jax.__version__}
-    files.write_json(folder / "model.json", shapes | names | origin, indent=1)
+        files.write_bytes(folder / f"{name}{suffix}", part)
+    checksums = {f"{name}{suffix}": files.checksum(folder / f"{name}{suffix}") for name in parts}
+    written = {"feature_shape": z.shape[1:], "jax_version": jax.__version__, "files": checksums}
+    files.write_json(folder / "model.json", card_of(data) | written, indent=1)
     return folder
+
+
+def card_of(data: Views) -> dict[str, Json]:
+    """What the user of a model must know about the data that it was trained on."""
+    names = {"class_names": data.class_names, "receiver_names": data.receiver_names or None}
+    origin = {"recipe": _recipe(data), "note": data.note, "warnings": data.warnings}
+    return {"receivers": data.receivers, "view_shape": data.view_shape} | names | origin
 
 
 def _recipe(data: Views) -> Json:

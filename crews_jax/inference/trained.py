@@ -38,6 +38,7 @@ _confusion = jax.jit(
 _encode = jax.jit(Networks.encode, static_argnums=0)
 _fuse = jax.jit(Networks.fuse, static_argnums=0)
 
+TRACE = "trace.csv"
 _NETWORKS = ("method", "encoder", "aggregator")  # a model cannot be used without these
 
 # The settings that may differ from those of training, since the weights and the samples do not depend on them.
@@ -93,8 +94,7 @@ class TrainedRun:
         An absent receiver's slot stays where its number puts it, as under the condition `loss`.
         """
         features = {receiver: self.encode(receiver, x) for receiver, x in arrived.items()}
-        z, present, order = export.server_inputs(features, self.data.receivers)
-        return np.asarray(_fuse(networks_of(self.config, self.data), self.server, z, present, order))
+        return self.fuse(*export.server_inputs(features, self.data.receivers))
 
     def predict(self, arrived: Mapping[int, ArrayLike]) -> np.ndarray:
         """The name of the most likely class, (sample,)."""
@@ -126,10 +126,18 @@ class TrainedRun:
         check(config, data)
         return config, data
 
-    def export(self, folder: str | Path) -> Path:
-        """Write each encoder and the server as a `jax.export` file, into a new folder."""
-        networks = networks_of(self.config, self.data)
-        return export.write_parts(Path(folder).expanduser(), networks, self.model["encoders"], self.server, self.data)
+    def export(self, folder: str | Path, format: str = "jax") -> Path:
+        """Write each encoder and the server into a new folder, as `jax.export` files or, with "onnx", as ONNX."""
+        if format not in export.FORMATS:
+            raise InputError(f"--format={format}: must be {' or '.join(export.FORMATS)}.")
+        # ONNX has neither the kernels of one device nor much use for bfloat16.
+        config = dataclasses.replace(self.config, form="lean", precision="float32") if format == "onnx" else self.config
+        model = networks_of(config, self.data), self.model["encoders"], self.server
+        return export.write_parts(Path(folder).expanduser(), *model, self.data, format)
+
+    def fuse(self, z: ArrayLike, present: ArrayLike, order: ArrayLike) -> np.ndarray:
+        """Eq 6: the logits (sample, class) from z (receiver, sample, ...) and `present` (receiver, sample)."""
+        return np.asarray(_fuse(networks_of(self.config, self.data), self.server, z, present, order))
 
     @functools.cached_property
     def server(self) -> Any:
@@ -165,7 +173,7 @@ def load_runs(folder: str | Path, ids: Iterable[str], data: Views | None = None,
     for run_id in ids:
         if (stored := rows.get(run_id)) is None:
             raise InputError(f"{folder} has no run {run_id}. Its runs.csv lists each run_id.")
-        config = _stored_config(stored, manifest["invocations"][stored["invocation"]]["directory"], settings)
+        config = _stored_config(stored, manifest["invocations"][stored["invocation"]]["directory"], folder, settings)
         for views in readings(config) if stored["data"] not in loaded and data is None else ():
             if identity.fingerprint(views) == stored["data"]:
                 loaded[stored["data"]] = views
@@ -193,13 +201,17 @@ def _manifest(folder: str | Path) -> dict[str, Json]:
     return manifest
 
 
-def _stored_config(stored: Mapping[str, Json], directory: str, overrides: Mapping[str, Value]) -> CrewsConfig:
+def _stored_config(
+    stored: Mapping[str, Json], directory: str, folder: str | Path, overrides: Mapping[str, Value]
+) -> CrewsConfig:
     """The config of a manifest's row. Its relative paths start in `directory`, where the sweep ran."""
     values = dict(stored["settings"])
     for name in ("dataset", "trace"):
         from_there = Path(directory, values[name])
         if values[name].lower() != SYNTHETIC and from_there.is_file():
             values[name] = str(from_there)
+        elif name == "trace" and values[name] and Path(folder, TRACE).is_file():  # a live run's, in its moved folder
+            values[name] = str(Path(folder, TRACE))
     of_this_run = {name: value for name, value in overrides.items() if name not in _NETWORKS or "#" in values[name]}
     config = stored_config(CrewsConfig, values, of_this_run)
     for name in _NETWORKS:

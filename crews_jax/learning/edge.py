@@ -37,17 +37,41 @@ def for_present(present: jax.Array, compute: Callable[[jax.Array, T], T], rows: 
     return jax.lax.fori_loop(0, rank[-1], visit, rows)
 
 
+class Receiver:
+    """Receiver k at work on its view x (sample, time, feature) of one batch. All share the round's `key`."""
+
+    def __init__(self, config: LearningSettings, networks: Networks, x: jax.Array, key: jax.Array, k: jax.Array | int):
+        self._config, self._networks, self._key = config, networks, jax.random.fold_in(key, k)
+        self._x = augmented(config, x, self._key)
+
+    def forward(self, params: PyTree) -> tuple[jax.Array, jax.Array]:
+        """Eq 2: z (sample, ...), and the encoder's own losses (sample,)."""
+        return self._networks.encode_in_training(params, self._x, self._key)
+
+    def step(self, encoder: Learner, slopes: PyTree, rate: Scalar, active: jax.Array | bool = True) -> Learner:
+        """Line 14 of Algorithm 1, from this receiver's row of `slopes_of`.
+
+        The forward pass is made again, which on a CPU is faster than storing its activations. In the wide layout XLA
+        finds that the two passes are one.
+        """
+        _, pull_back = jax.vjp(self.forward, encoder.params)
+        return descend(self._config, rate, encoder, pull_back(slopes)[0], active)
+
+
+def slopes_of(z_gradient: jax.Array, batch: Batch) -> tuple[jax.Array, jax.Array]:
+    """The gradient of the round's loss with respect to what each receiver's `forward` gave, (receiver, sample, ...)."""
+    return z_gradient, batch.present.astype(float) / jnp.maximum(batch.present.sum(), 1)
+
+
 class Edge:
     """The encoders at work on one batch. The serial layout visits the present ones; the wide one computes all."""
 
     def __init__(self, config: LearningSettings, networks: Networks, samples: Samples, batch: Batch, key: jax.Array):
         self._config, self._batch = config, batch
+        self._at = lambda k: Receiver(config, networks, views(samples, k, batch.rows), key, k)
 
-        def forward(params: PyTree, k: jax.Array) -> tuple[jax.Array, jax.Array]:
-            own = jax.random.fold_in(key, k)
-            return networks.encode_in_training(params, augmented(config, views(samples, k, batch.rows), own), own)
-
-        self._forward = forward
+    def _forward(self, params: PyTree, k: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return self._at(k).forward(params)
 
     def encode(self, encoders: Learner) -> jax.Array:
         """Eq 2 for each k in S_t: z (receiver, sample, ...), which is zero for the others."""
@@ -60,17 +84,12 @@ class Edge:
         return for_present(present, lambda k, _: once(k), jnp.zeros((len(present), *one.shape), one.dtype))
 
     def update(self, encoders: Learner, z_gradient: jax.Array, rate: Scalar) -> Learner:
-        """Line 14 of Algorithm 1 for each theta_k in S_t. An absent encoder and its optimiser are left untouched.
-
-        The forward pass is made again, which on a CPU is faster than storing its activations. In the wide layout XLA
-        finds that the two passes are one.
-        """
+        """A step for each theta_k in S_t. An absent encoder and its optimiser are left untouched."""
         config, batch = self._config, self._batch
-        slopes = z_gradient, batch.present.astype(float) / jnp.maximum(batch.present.sum(), 1)
+        slopes = slopes_of(z_gradient, batch)
 
         def step(k: jax.Array, encoder: Learner, slopes: PyTree, active: jax.Array | bool) -> Learner:
-            _, pull_back = jax.vjp(lambda params: self._forward(params, k), encoder.params)
-            return descend(config, rate, encoder, pull_back(slopes)[0], active)
+            return self._at(k).step(encoder, slopes, rate, active)
 
         if is_wide(config):
             return jax.vmap(step)(jnp.arange(len(z_gradient)), encoders, slopes, batch.receivers)

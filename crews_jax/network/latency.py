@@ -53,7 +53,7 @@ def modelled_law(config: NetworkSettings, data: Views) -> jax.Array:
 def traced_times(config: NetworkSettings, data: Views, key: jax.Array, t: jax.Array) -> Times:
     """Round t of the trace, which starts again when it ends."""
     assert data.trace is not None
-    return Times(*(jnp.asarray(column)[t % len(column)] for column in data.trace))
+    return Times(*(jnp.asarray(column)[t % len(column)] for column in data.trace[:2]))
 
 
 def traced_law(config: NetworkSettings, data: Views) -> jax.Array:

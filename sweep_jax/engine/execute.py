@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from sweep_jax.algorithm import Algorithm
 from sweep_jax.engine.groups import Group, Shape, halved
 from sweep_jax.engine.plan import evaluation_rounds
 from sweep_jax.engine.segment import stack_configs
@@ -54,6 +55,20 @@ def _chunks(group: Group, runs: Sequence[Run], shape: Shape) -> list[Chunk]:
     blocks = [block for peers in together.values() for block in _in_full_blocks(peers, shape.per_seed)]
     filled = _in_full_blocks(blocks, shape.size // shape.per_seed)
     return [Chunk(group, [run for block in chunk for run in block], shape) for chunk in filled]
+
+
+def record_of(algorithm: Algorithm, run: Run, curves: Mapping[str, Any], is_healthy: bool) -> dict[str, Json]:
+    """What a finished run leaves in its folder, from its metrics at each evaluation."""
+    if algorithm.finish:
+        curves = algorithm.finish(run.config, run.source.data, dict(curves))
+    record: dict[str, Json] = {
+        "status": "ok" if is_healthy else "diverged",
+        "round": evaluation_rounds(run.config).tolist(),
+        "metrics": {name: np.asarray(values).tolist() for name, values in curves.items()},
+    }
+    if algorithm.caveats and (caveats := list(algorithm.caveats(run.config, run.source.data, curves))):
+        record["warnings"] = caveats
+    return record
 
 
 class Training:
@@ -188,18 +203,9 @@ class Training:
         algorithm = chunk.group.algorithm
         states = jax.device_get(states) if self._folder and algorithm.model else None
         for row, run in zip(chunk.rows.values(), chunk.runs, strict=True):
-            measured: Mapping[str, Any] = {name: curve[row] for name, curve in curves.items()}
-            if algorithm.finish:
-                measured = algorithm.finish(run.config, run.source.data, dict(measured))
-            record: dict[str, Json] = {
-                "status": "ok" if healthy[row] else "diverged",
-                "round": evaluation_rounds(run.config).tolist(),
-                "metrics": {name: np.asarray(values).tolist() for name, values in measured.items()},
-            }
+            record = record_of(algorithm, run, {name: curve[row] for name, curve in curves.items()}, healthy[row])
             if vectors and healthy[row]:
                 record["vectors"] = {name: values[row].tolist() for name, values in vectors.items()}
-            if algorithm.caveats and (caveats := list(algorithm.caveats(run.config, run.source.data, measured))):
-                record["warnings"] = caveats
             if self._folder:
                 model = None
                 if algorithm.model and healthy[row]:

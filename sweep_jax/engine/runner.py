@@ -117,7 +117,7 @@ def sweep(
             raise
         if hosts.is_first():
             checkpoint.discard_finished(folder.in_flight, folder.is_finished)
-            _write_report(algorithm, folder)
+            write_report(algorithm, folder)
     return _collected(algorithm, runs, folder.records([run.id for run in runs]))
 
 
@@ -220,7 +220,7 @@ def _train(
     return training.records
 
 
-def _write_report(algorithm: Algorithm, folder: ResultFolder) -> None:
-    from sweep_jax.reports.standard import write_report  # pandas and matplotlib are slow to import
+def write_report(algorithm: Algorithm, folder: ResultFolder) -> None:
+    from sweep_jax.reports import standard  # pandas and matplotlib are slow to import
 
-    (algorithm.report or write_report)(write_tables(folder), folder.path)
+    (algorithm.report or standard.write_report)(write_tables(folder), folder.path)

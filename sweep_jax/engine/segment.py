@@ -12,7 +12,7 @@ import numpy as np
 from sweep_jax.algorithm import Algorithm, Mean
 from sweep_jax.layout import map_over
 from sweep_jax.settings import RunConfig
-from sweep_jax.types import PyTree
+from sweep_jax.types import Metrics, PyTree
 
 _INIT, _STEP, _EVALUATE = range(3)
 
@@ -42,6 +42,26 @@ def evaluation_key(config: RunConfig) -> jax.Array:
     return _stream(config, _EVALUATE)
 
 
+def start_key(config: RunConfig) -> jax.Array:
+    """The key that `Algorithm.init` gets."""
+    return _stream(config, _INIT)
+
+
+def round_key(config: RunConfig, t: jax.Array) -> jax.Array:
+    """The key that `Algorithm.step` gets in round t."""
+    return jax.random.fold_in(_stream(config, _STEP), t)
+
+
+def as_sums(metrics: Metrics) -> dict[str, jax.Array]:
+    """Each metric as its weighted value and its weight, (2,), which add up over rounds."""
+    sums = {}
+    for name, metric in metrics.items():
+        value, weight = metric if isinstance(metric, Mean) else (metric, 1)
+        weight = jnp.asarray(weight, float)
+        sums[name] = jnp.stack([jnp.where(weight > 0, weight * value, 0), weight])
+    return sums
+
+
 def _all_finite(tree: PyTree) -> jax.Array:
     floats = [leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(leaf.dtype, jnp.inexact)]
     return jnp.array([jnp.isfinite(leaf).all() for leaf in floats], bool).all()
@@ -54,18 +74,13 @@ def programs(algorithm: Algorithm) -> Programs:
     # Inner jits cache one run's trace, so that other chunk sizes and the shape queries do not trace again.
     @jax.jit
     def start_run(config: RunConfig, data: PyTree) -> PyTree:
-        state = algorithm.init(config, data, _stream(config, _INIT))
+        state = algorithm.init(config, data, start_key(config))
         return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)  # no weak types
 
     @jax.jit
     def step(config: RunConfig, data: PyTree, state: PyTree, t: jax.Array) -> tuple[PyTree, dict[str, jax.Array]]:
-        state, metrics = algorithm.step(config, data, state, jax.random.fold_in(_stream(config, _STEP), t), t)
-        sums = {}
-        for name, metric in metrics.items():
-            value, weight = metric if isinstance(metric, Mean) else (metric, 1)
-            weight = jnp.asarray(weight, float)
-            sums[name] = jnp.stack([jnp.where(weight > 0, weight * value, 0), weight])
-        return state, sums
+        state, metrics = algorithm.step(config, data, state, round_key(config, t), t)
+        return state, as_sums(metrics)
 
     @jax.jit
     def advance_run(

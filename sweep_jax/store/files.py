@@ -91,7 +91,11 @@ def require_known_version(path: Path | str, version: Any) -> None:
 
 
 def write_csv(path: Path, table: "pd.DataFrame") -> None:
-    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    write_text(path, csv_text(table))
+
+
+def csv_text(table: "pd.DataFrame", header: bool = True) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def as_text(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
@@ -99,4 +103,4 @@ def write_csv(path: Path, table: "pd.DataFrame") -> None:
     safe = table.rename(columns=as_text)
     for column in safe.select_dtypes(exclude=["number", "bool"]):
         safe[column] = safe[column].map(as_text)
-    write_text(path, safe.to_csv(index=False, lineterminator="\n"))
+    return safe.to_csv(index=False, header=header, lineterminator="\n")

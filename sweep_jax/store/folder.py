@@ -31,11 +31,11 @@ def default_path(command: str) -> Path:
     return next(path for path in candidates if not path.exists())
 
 
-def new_folder(path: str | Path | None, command: str) -> Path:
+def new_folder(path: str | Path | None, command: str, flag: str = "out") -> Path:
     """Create an empty folder for a command that cannot go on from earlier results."""
     folder = Path(path).expanduser() if path else default_path(command)
     if _holds_files(folder):
-        raise InputError(f"--out={folder} is not empty, and nothing in it will be overwritten. Name a new folder.")
+        raise InputError(f"--{flag}={folder} is not empty, and nothing in it will be overwritten. Name a new folder.")
     _make(folder)
     return folder
 
@@ -108,6 +108,12 @@ class ResultFolder:
                     "its contents have changed since. Name a new folder."
                 )
         return manifest
+
+    def begin(self, command: str) -> None:
+        """Make an empty folder a result folder without runs, for a program that keeps files of its own there."""
+        if not _holds_files(self.path):
+            _make(self.path)
+            files.write_json(self._manifest, self.check(command, []), indent=1)
 
     @contextlib.contextmanager
     def claim(self, command: str, runs: Sequence[Run], flags: Sequence[str]) -> Iterator[None]:

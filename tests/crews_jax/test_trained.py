@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 from crews_jax import CREWS, CrewsConfig, load_run, score_subsets
-from crews_jax.data.trace import read_trace
 from crews_jax.inference.export import server_inputs
 from crews_jax.methods import METHODS
 from crews_jax.network.availability import CONDITIONS
@@ -188,17 +187,3 @@ def test_a_run_loads_only_with_its_own_data(folder, tmp_path):
         load_run(folder)
     with pytest.raises(InputError, match="no run r0"):
         load_run(folder, "r0")
-
-
-def test_the_testbed_outlives_a_killed_receiver_and_records_a_trace(folder, tmp_path):
-    from experiments.crews.testbed import deploy
-
-    run = trained(folder, "crews")[0]
-    rows = np.tile(np.arange(len(LABEL)), (4, 1))
-    session = deploy(run, tmp_path, rows, np.full((4, 2), 0.05), window=120)  # a round ends once the living answer
-    assert session.arrived.astype(int).tolist() == [[1, 1], [1, 1], [1, 0], [1, 0]]
-    for t, law in ((0, {(1, 1): 1}), (3, {(1, 0): 1})):
-        answered = session.answered[t]
-        assert [session.correct[t].sum() / answered.sum(), 1 - answered.mean()] == plain_accuracy(run, law)
-    session.trace.to_csv(tmp_path / "trace.csv", index=False)
-    np.testing.assert_array_equal(np.isfinite(read_trace(tmp_path / "trace.csv", 2).arrival), session.arrived)

@@ -33,18 +33,18 @@ def remarks(faults: Sequence[Fault]) -> list[str]:
     return texts[:MAX_REMARKS] + more
 
 
-def loss(catalogue: Catalogue, samples: Samples) -> Loss:
+def loss(catalogue: Catalogue, samples: Samples, command: str = "crews-prepare") -> Loss:
     """The share of the listed captures that were skipped, and the commonest cause."""
     listed = np.array([[path is not None for path in recording.paths] for recording in catalogue.recordings])
-    listed = np.broadcast_to(listed, samples.present.shape)  # one MATLAB file holds all receivers
-    skipped, dropped = np.count_nonzero(listed & ~samples.present), np.count_nonzero(~samples.present.any(axis=1))
+    listed = np.broadcast_to(listed, (heard := samples.heard).shape)  # one MATLAB file holds all receivers
+    skipped, dropped = np.count_nonzero(listed & ~heard), np.count_nonzero(~heard.any(axis=1))
     if not skipped:
         return Loss("", False)
     causes = [fault.cause for fault in samples.faults if fault.skipped and fault.path]
     commonest, count = Counter(_NUMBERS.sub("", cause) for cause in causes).most_common(1)[0]
     cause = next(cause for cause in causes if _NUMBERS.sub("", cause) == commonest)
     return Loss(
-        f"crews-prepare skipped {skipped:,} of {listed.sum():,} captures ({skipped / listed.sum():.0%}), which cost "
+        f"{command} skipped {skipped:,} of {listed.sum():,} captures ({skipped / listed.sum():.0%}), which cost "
         f"{dropped:,} of {len(listed):,} recordings. The commonest cause, in {count:,} of them: {cause}.",
         bool(2 * skipped > listed.sum() or 2 * dropped > len(listed)),
     )

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from crews_jax.captures.prepare.sample import make_sample
+from crews_jax.captures.prepare.windows import make_rows
 from crews_jax.captures.recipe import Recipe
 from crews_jax.captures.recording import Catalogue, Fault, Kind, Recording
 from sweep_jax import InputError
@@ -34,14 +34,25 @@ _FILES_WORTH_A_WORKER = {"raw": 600, "dfs": 200, "bvp": 3000}  # about as long a
 
 @dataclasses.dataclass
 class Samples:
-    """An entry for each recording of a catalogue, whether or not any of it could be read."""
+    """A row for each recording of a catalogue, or each window of one, whether or not any of it could be read."""
 
-    x: np.ndarray  # (recording, receiver, frame, bin)
-    present: np.ndarray  # (recording, receiver)
-    seconds: np.ndarray  # (recording,)
+    x: np.ndarray  # (row, receiver, frame, bin)
+    present: np.ndarray  # (row, receiver)
+    seconds: np.ndarray  # (row,)
+    source: np.ndarray  # (row,) its recording's place in the catalogue
     faults: list[Fault]
     formats: Counter[str]
     resumed: int = 0  # recordings that an earlier job had finished
+
+    @property
+    def window(self) -> np.ndarray:
+        """(row,) its place in its recording, from 0."""
+        return np.arange(len(self.source)) - np.searchsorted(self.source, self.source)
+
+    @property
+    def heard(self) -> np.ndarray:
+        """(recording, receiver): whether any of the capture is used."""
+        return np.logical_or.reduceat(self.present, np.flatnonzero(self.window == 0))
 
 
 class _Part(NamedTuple):
@@ -61,11 +72,11 @@ def make_samples(
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Samples:
     """Read every recording. `workers` is the number of processes; by default, as many cores as the job can use."""
-    samples = _allocate(catalogue, recipe)
     total = len(catalogue.recordings)
+    _check_fits(total, catalogue, recipe)
     parts = [_part(catalogue, recipe, start, parts_folder) for start in range(0, total, PART_RECORDINGS)]
     pending = [part for part in parts if not _is_whole(part.path)]
-    samples.resumed = done = total - sum(len(part.recordings) for part in pending)
+    resumed = done = total - sum(len(part.recordings) for part in pending)
 
     if workers is None:
         files = sum(len(recording.paths) for part in pending for recording in part.recordings)
@@ -76,32 +87,43 @@ def make_samples(
             done += count
             progress(done, total)
 
-    transmitters = []
-    for part in parts:
-        with np.load(part.path) as stored:
-            rows = slice(part.start, part.start + len(part.recordings))
-            samples.x[rows], samples.present[rows], samples.seconds[rows] = (
-                stored[name] for name in ("x", "present", "seconds")
-            )
-            faults, formats, addresses = json.loads(stored["log"].tobytes())
-        samples.faults += [Fault(*fault) for fault in faults]
-        samples.formats.update(formats)
-        transmitters += addresses
-    samples.faults += _changes_of_transmitter(transmitters)
+    samples = _gathered(parts, catalogue, recipe)
+    samples.resumed = resumed
     return samples
 
 
-def _changes_of_transmitter(files: list[list[str]]) -> Iterator[Fault]:
-    """The captures whose packets come from another address than most of that receiver's, such as a neighbour's."""
-    counts: dict[str, Counter[str]] = {}
-    for _, receiver, _, address in files:
-        counts.setdefault(receiver, Counter())[address] += 1
-    for recording, receiver, path, address in files:
-        if address != (usual := counts[receiver].most_common(1)[0][0]):
-            cause = (
-                f"the transmitter changes: it is {address} here, and {usual} in other recordings of receiver {receiver}"
-            )
-            yield Fault(recording, receiver, path, f"{cause}; choose one with --transmitter", skipped=False)
+def _gathered(parts: list[_Part], catalogue: Catalogue, recipe: Recipe) -> Samples:
+    counts = []
+    for part in parts:
+        with np.load(part.path) as stored:
+            counts += stored["counts"].tolist()
+    source = np.repeat(np.arange(len(counts)), counts)
+    _check_fits(len(source), catalogue, recipe)
+    x = np.zeros((len(source), len(catalogue.receivers), recipe.frames, recipe.bins), np.float32)
+    present, seconds = np.zeros(x.shape[:2], bool), np.zeros(len(x), np.float32)
+    samples, traits = Samples(x, present, seconds, source, list(catalogue.faults), Counter()), []
+    for part in parts:
+        with np.load(part.path) as stored:
+            rows = slice(*np.searchsorted(source, [part.start, part.start + len(part.recordings)]))
+            x[rows], present[rows], seconds[rows] = (stored[name] for name in ("x", "present", "seconds"))
+            faults, formats, own = json.loads(stored["log"].tobytes())
+        samples.faults += [Fault(*fault) for fault in faults]
+        samples.formats.update(formats)
+        traits += own
+    samples.faults += _changes(traits)
+    return samples
+
+
+def _changes(traits: list[list[str]]) -> Iterator[Fault]:
+    """The captures that differ from most of their receiver's, such as those with a neighbour's packets."""
+    counts: dict[tuple[str, str], Counter[str]] = {}
+    for _, receiver, _, name, value in traits:
+        counts.setdefault((receiver, name), Counter())[value] += 1
+    for recording, receiver, path, name, value in traits:
+        if value != (usual := counts[receiver, name].most_common(1)[0][0]):
+            cause = f"the {name} changes: it is {value} here, and {usual} in other recordings of receiver {receiver}"
+            advice = "choose one with --transmitter" if name == "transmitter" else "their bins cannot be compared"
+            yield Fault(recording, receiver, path, f"{cause}; {advice}", skipped=False)
 
 
 def remove_parts(parts_folder: Path) -> None:
@@ -110,15 +132,13 @@ def remove_parts(parts_folder: Path) -> None:
             path.unlink()
 
 
-def _allocate(catalogue: Catalogue, recipe: Recipe) -> Samples:
-    shape = (len(catalogue.recordings), len(catalogue.receivers), recipe.frames, recipe.bins)
+def _check_fits(rows: int, catalogue: Catalogue, recipe: Recipe) -> None:
+    shape = (rows, len(catalogue.receivers), recipe.frames, recipe.bins)
     if (size := 4 * np.prod(shape, dtype=float)) > (budget := default_budget()):
         raise InputError(
-            f"{shape[0]:,} recordings at --frames={recipe.frames} and --bins={recipe.bins} take {format_bytes(size)}, "
+            f"{rows:,} samples at --frames={recipe.frames} and --bins={recipe.bins} take {format_bytes(size)}, "
             f"and {format_bytes(budget)} of memory is free. Lower them, or choose fewer --gestures or --users."
         )
-    x, present = np.zeros(shape, np.float32), np.zeros(shape[:2], bool)
-    return Samples(x, present, np.zeros(shape[0], np.float32), list(catalogue.faults), Counter())
 
 
 def _part(catalogue: Catalogue, recipe: Recipe, start: int, folder: Path) -> _Part:
@@ -151,11 +171,18 @@ def _write_part(part: _Part) -> int:
     import threadpoolctl
 
     with threadpoolctl.threadpool_limits(1):  # the matrices are small, so BLAS threads would only wait for each other
-        samples = [make_sample(recording, part.receivers, part.kind, part.recipe) for recording in part.recordings]
+        samples = [make_rows(recording, part.receivers, part.kind, part.recipe) for recording in part.recordings]
     x, present, seconds, *logs = zip(*samples, strict=True)
     log = json.dumps([[entry for entries in lists for entry in entries] for lists in logs])
     with atomic_write(part.path) as partial:
-        np.savez(partial, x=x, present=present, seconds=seconds, log=np.frombuffer(log.encode(), np.uint8))
+        np.savez(
+            partial,
+            x=np.concatenate(x),
+            present=np.concatenate(present),
+            seconds=np.repeat(seconds, counts := list(map(len, x))),
+            counts=counts,
+            log=np.frombuffer(log.encode(), np.uint8),
+        )
     return len(samples)
 
 

@@ -19,12 +19,17 @@ MAX_NAME_LENGTH = 200
 _REFORMATTED_NUMBER = re.compile(r"\d([.,]\d+)?[eE][+-]\d+|[1-9]\d{0,2}([.,' ]\d{3}){1,2}")
 
 
-def read_manifest(path: str | Path) -> Catalogue:
-    """Recordings, receivers and classes come in the order of their names, whatever the order of the rows."""
+def read_manifest(path: str | Path, needs_labels: bool = True) -> Catalogue:
+    """Recordings, receivers and classes come in the order of their names, whatever the order of the rows.
+
+    Unless it `needs_labels`, a recording may have none, and its label is then empty.
+    """
     path = Path(path).expanduser()
-    rows, warnings = read_table(path, ("recording", "receiver", "path", "label"), optional=SPLIT_FACTS)
+    columns, required = ("recording", "receiver", "path", "label", *SPLIT_FACTS), 3 + needs_labels
+    rows, warnings = read_table(path, columns[:required], optional=columns[required:])
     recording_of, receiver_of = _names(rows, "recording"), _names(rows, "receiver")
-    labels, facts = _of_recordings(rows, recording_of, "label"), {}
+    labelled = [at for at, row in enumerate(rows) if needs_labels or row["label"]]
+    labels, facts = _of_recordings([rows[at] for at in labelled], [recording_of[at] for at in labelled], "label"), {}
     for fact in [fact for fact in SPLIT_FACTS if any(row[fact] for row in rows)]:
         try:
             facts[fact] = _of_recordings(rows, recording_of, fact)
@@ -46,7 +51,9 @@ def read_manifest(path: str | Path) -> Catalogue:
 
     ordered = tuple(sorted(receivers, key=natural_order))
     recordings = [
-        Recording(name, labels[name], tuple(map(files[name].get, ordered)), {f: of[name] for f, of in facts.items()})
+        Recording(
+            name, labels.get(name, ""), tuple(map(files[name].get, ordered)), {f: of[name] for f, of in facts.items()}
+        )
         for name in sorted(files, key=natural_order)
     ]
     uses = Counter(file for captures in files.values() for file in captures.values())

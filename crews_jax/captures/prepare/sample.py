@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from crews_jax.captures.amplitude import amplitudes
 from crews_jax.captures.readers.capture import CaptureError
 from crews_jax.captures.readers.reader import read_csi
 from crews_jax.captures.recipe import Recipe
 from crews_jax.captures.recording import Fault, Kind, Recording
-from crews_jax.captures.spectrogram import Spectrogram, rebin, spectrogram, widar_spectrogram
+from crews_jax.captures.spectrogram import Spectrogram, ratio_spectra, rebin, widar_spectrogram
+from crews_jax.captures.streams import stream_of
 from crews_jax.captures.widar import velocity_views
 from crews_jax.captures.widar.matlab import as_power, read_bvp, read_dfs
 from crews_jax.captures.widar_recipe import PACKET_HZ
@@ -18,7 +20,10 @@ from crews_jax.captures.widar_recipe import PACKET_HZ
 MIN_DURATION_SHARE = 0.5  # of the recording's median; a shorter capture missed most of the gesture
 _DURATION_TOLERANCE = 0.1
 
+STREAM_RECIPES = {"ratio": ratio_spectra, "amplitude": amplitudes}
+
 _Views = list[Spectrogram | CaptureError]
+Trait = tuple[str, ...]  # a file's recording, receiver and path, then something that should not change, and its value
 
 
 class Sample(NamedTuple):
@@ -27,7 +32,11 @@ class Sample(NamedTuple):
     seconds: float
     faults: list[Fault]
     formats: list[str]  # what each file in use turned out to be
-    transmitters: list[tuple[str, str, str, str]] = []  # of each file in use: its recording, receiver, path and address
+    traits: list[Trait] = []
+
+
+def traits_of(place: tuple[str, str, str], view: Spectrogram) -> list[Trait]:
+    return [(*place, name, value) for name in ("transmitter", "layout") if (value := getattr(view, name))]
 
 
 def make_sample(recording: Recording, receivers: tuple[str, ...], kind: Kind, recipe: Recipe) -> Sample:
@@ -43,7 +52,7 @@ def make_sample(recording: Recording, receivers: tuple[str, ...], kind: Kind, re
             return Sample(x, np.zeros(len(receivers), bool), 0.0, [fault], [])
 
     length, seconds = _durations([view for view in views if isinstance(view, Spectrogram)])
-    present, faults, transmitters = np.zeros(len(receivers), bool), [], []
+    present, faults, traits = np.zeros(len(receivers), bool), [], []
     for index, view in enumerate(views):
         if isinstance(view, Spectrogram):
             view = _compare_duration(view, length, seconds, recipe)
@@ -51,14 +60,14 @@ def make_sample(recording: Recording, receivers: tuple[str, ...], kind: Kind, re
         if isinstance(view, Spectrogram):
             x[index], present[index] = np.sqrt(view.power), True
             faults += [Fault(*place, remark, skipped=False) for remark in view.remarks]
-            transmitters += [(*place, view.transmitter)] if view.transmitter else []
+            traits += traits_of(place, view)
         else:
             faults.append(Fault(*place, view.cause))
     if kind == "raw":
         formats = [name for name, is_used in zip(formats, present, strict=True) if is_used]
     else:
         formats = [f"Widar {kind.upper()}"] if present.any() else []
-    return Sample(x, present, seconds, faults, formats, transmitters)
+    return Sample(x, present, seconds, faults, formats, traits)
 
 
 def _raw_views(recording: Recording, recipe: Recipe) -> tuple[_Views, list[str]]:
@@ -73,7 +82,7 @@ def _raw_views(recording: Recording, recipe: Recipe) -> tuple[_Views, list[str]]
                 views.append(widar_spectrogram(capture, recipe, length))
                 length = length or len(capture.time)
             else:
-                views.append(spectrogram(capture, recipe))
+                views.append(STREAM_RECIPES[recipe.recipe](stream_of(capture, recipe), recipe))
             formats[index] = capture.format
         except CaptureError as error:
             views.append(error)

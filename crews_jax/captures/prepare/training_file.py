@@ -15,11 +15,11 @@ from sweep_jax.store.files import FORMAT_VERSION
 def training_arrays(
     catalogue: Catalogue, samples: Samples, recipe: Recipe, test: np.ndarray | None = None
 ) -> dict[str, np.ndarray]:
-    """The recordings with at least one receiver present. They move up inside `samples.x`, which is not copied."""
+    """The samples with at least one receiver present. They move up inside `samples.x`, which is not copied."""
     kept = np.flatnonzero(samples.present.any(axis=1))
     for row, source in enumerate(kept):
         samples.x[row] = samples.x[source]
-    recordings = [catalogue.recordings[index] for index in kept]
+    recordings = [catalogue.recordings[index] for index in samples.source[kept]]
     labels = {recording.label for recording in recordings}
     codes = {name: code for code, name in enumerate(name for name in catalogue.class_order if name in labels)}
     arrays = {
@@ -28,18 +28,21 @@ def training_arrays(
         "label": np.array([codes[recording.label] for recording in recordings], np.int32),
         "present": samples.present[kept],
         "class_names": np.array(list(codes)),
-        "doppler_hz": recipe.doppler_hz,
         "receiver_names": np.array(catalogue.receivers),
         "recording": np.array([recording.name for recording in recordings]),
         "seconds": samples.seconds[kept],
         "recipe": np.array(json.dumps({"source": catalogue.kind, **stored_values(recipe)})),
     }
+    if recipe.recipe != "amplitude":
+        arrays["doppler_hz"] = recipe.doppler_hz
+    if recipe.split_seconds:
+        arrays["start_s"] = samples.window[kept] * recipe.split_seconds
     for fact in recordings[0].facts:
         values = [str(recording.facts[fact]) for recording in recordings]
         are_numbers = all(value.isdecimal() and len(value) <= 18 for value in values)
         arrays[fact] = np.array([int(value) for value in values] if are_numbers else values)
     if test is not None:
-        arrays["test"] = test[kept]
+        arrays["test"] = test[samples.source[kept]]
     if catalogue.kind == "bvp":
         arrays["note"] = np.array(velocity_views.NOTE)
     return arrays

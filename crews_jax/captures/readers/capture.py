@@ -37,6 +37,7 @@ class Capture:
         calibrated: Whether amplitudes are corrected for the receiver's automatic gain control.
         remarks: What was left out while reading.
         transmitter: Text (packet,): each packet's MAC address, as in 02:00:00:00:4f:01. None if the format has none.
+        ports: Int (packet, receive antenna): the socket behind each, where a format lists receive chains instead.
     """
 
     csi: np.ndarray
@@ -50,6 +51,7 @@ class Capture:
     calibrated: bool = False
     remarks: tuple[str, ...] = ()
     transmitter: np.ndarray | None = None
+    ports: np.ndarray | None = None
 
     def __repr__(self) -> str:
         shape = "{:,} packets x {} subcarriers x {} antennas x {} streams".format(*self.csi.shape)
@@ -88,5 +90,7 @@ def import_csiread() -> ModuleType:
     try:
         import csiread
     except ImportError:
-        raise InputError("Intel 5300 and Nexmon captures need the csi extra: pip install csiread.") from None
+        raise InputError(
+            "Intel 5300, Atheros, PicoScenes and Nexmon captures need the csi extra: pip install csiread."
+        ) from None
     return csiread

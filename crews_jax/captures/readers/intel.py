@@ -4,7 +4,9 @@ A record is a big-endian 16-bit length, a code byte and a body. csiread trusts t
 them, and writes past its buffers when they are wrong, so it only ever sees records that were checked here.
 """
 
+import struct
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -64,19 +66,40 @@ def read_intel(path: Path, data: bytes, allow_cut_off: bool) -> Capture:
     in_use = measured.any(axis=(0, 2))
     is_wide = (log.rate & _WIDE_CHANNEL) > 0
     width = 40 if is_wide.mean() > 0.5 else 20
-    subcarriers = np.arange(-58, 59, 4) if width == 40 else np.r_[-28:0:2, -1, 1:28:2, 28]
+    subcarriers, carries_data = grouped_subcarriers(width)
     return Capture(
         csi=log.csi if in_use.all() else log.csi[:, :, in_use],
         time=unwrap_clock(log.timestamp_low),
         format=f"Intel 5300, {width} MHz",
         measured=measured[:, in_use],
         subcarriers=subcarriers,
-        carries_data=data_subcarriers(subcarriers, 64 * width // 20),
+        carries_data=carries_data,
         link=2 * log.Ntx + is_wide,
         gain=np.ones(measured[:, in_use].shape),
         calibrated=True,
         remarks=remarks,
     )
+
+
+def grouped_subcarriers(megahertz: int) -> tuple[np.ndarray, np.ndarray]:
+    """The signed numbers of the card's 30 subcarriers, and which carry data."""
+    subcarriers = np.arange(-58, 59, 4) if megahertz == 40 else np.r_[-28:0:2, -1, 1:28:2, 28]
+    return subcarriers, data_subcarriers(subcarriers, 64 * megahertz // 20)
+
+
+def unpacker() -> Callable[[bytes, int], np.ndarray]:
+    """A function from one packet's payload and number of receive chains to its unscaled CSI (30, chain, stream)."""
+    decoder = import_csiread().Intel(None, 3, 3, if_report=False)
+
+    def unpack(payload: bytes, antennas: int) -> np.ndarray:
+        streams, rest = divmod(len(payload) - 12, 60 * max(antennas, 1))
+        if rest or not 1 <= streams <= 3 or not 1 <= antennas <= 3:
+            raise CaptureError("damaged: the header of a packet contradicts itself")
+        in_order = 0b100100
+        decoder.pmsg(struct.pack("<B8x2B5xBH2x", _CSI_CODE, antennas, streams, in_order, len(payload)) + payload)
+        return decoder.csi[0, :, :antennas, :streams].copy()
+
+    return unpack
 
 
 def _find_records(data: bytes) -> tuple[np.ndarray, int]:

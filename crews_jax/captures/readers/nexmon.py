@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 
 from crews_jax.captures.readers.capture import Capture, CaptureError, data_subcarriers, import_csiread
-from crews_jax.captures.readers.pcap import read_datagrams
+from crews_jax.captures.readers.pcap import PCAP_MAGICS, datagrams_to, pcap_frames
+from crews_jax.captures.readers.pcapng import pcapng_frames
 from crews_jax.captures.readers.widths import of_one_width
 
 CHIPS = ("4339", "43455c0", "4358", "4366c0")
@@ -33,7 +34,9 @@ _STATUS_BINS = {("43455c0", 64): [28, 29, 30], ("43455c0", 128): [0, 1, 2], ("43
 
 
 def read_nexmon(data: bytes, chip: str | None, allow_cut_off: bool) -> Capture:
-    datagrams, remarks = read_datagrams(data, _PORT, allow_cut_off)
+    remarks: list[str] = []
+    frames = pcap_frames if data[:4] in PCAP_MAGICS else pcapng_frames
+    datagrams = datagrams_to(_PORT, frames(data, allow_cut_off, remarks))
     datagrams = [d._replace(payload=_without_checksum(d.payload)) for d in datagrams]
     lengths = Counter(len(payload) for _, payload in datagrams if payload.startswith(_MAGIC))
     if not lengths:

@@ -1,6 +1,7 @@
-"""The UDP datagrams of a classic pcap file."""
+"""The frames of a classic pcap file, and the UDP datagrams in them."""
 
 import struct
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from crews_jax.captures.readers.capture import CaptureError, cut_off
@@ -17,22 +18,24 @@ _MAX_PACKET = 2**18
 _IPV4, _UDP = 0x45, 17
 
 
+class Frame(NamedTuple):
+    nanoseconds: int
+    link_type: int
+    kept: bytes
+    sent: int  # its length on the wire
+
+
 class Datagram(NamedTuple):
     nanoseconds: int
     payload: bytes
 
 
-def read_datagrams(data: bytes, port: int, allow_cut_off: bool) -> tuple[list[Datagram], list[str]]:
-    """The datagrams sent to `port`, and remarks. Other traffic is passed over."""
+def pcap_frames(data: bytes, allow_cut_off: bool, remarks: list[str]) -> Iterator[Frame]:
     if len(data) < 24:
         raise CaptureError("cut off inside its pcap header")
     order, tick = PCAP_MAGICS[data[:4]]
     (link_type,) = struct.unpack_from(f"{order}I", data, 20)
-    if link_type not in _LINK_HEADER_BYTES:
-        raise CaptureError(f"a pcap of link type {link_type}, while Nexmon sends its CSI as UDP over Ethernet")
-    record = struct.Struct(f"{order}4I")
-
-    datagrams, start, count = [], 24, 0
+    record, start, count = struct.Struct(f"{order}4I"), 24, 0
     while start + record.size <= len(data):
         seconds, ticks, kept, sent = record.unpack_from(data, start)
         if not 0 < kept <= sent <= _MAX_PACKET:
@@ -40,10 +43,24 @@ def read_datagrams(data: bytes, port: int, allow_cut_off: bool) -> tuple[list[Da
         end = start + record.size + kept
         if end > len(data):
             break
-        ip = data[start + record.size + _LINK_HEADER_BYTES[link_type] : end]
-        if len(ip) >= 28 and ip[0] == _IPV4 and ip[9] == _UDP and int.from_bytes(ip[22:24]) == port:
-            if kept < sent:
-                raise CaptureError(f"cut off: packet {count + 1:,} keeps {kept} of {sent} bytes (use tcpdump -s 0)")
-            datagrams.append(Datagram(seconds * 10**9 + ticks * tick, ip[28:]))
+        yield Frame(seconds * 10**9 + ticks * tick, link_type, data[start + record.size : end], sent)
         start, count = end, count + 1
-    return datagrams, [cut_off("packet", count, allow_cut_off)] if start != len(data) else []
+    if start != len(data):
+        remarks.append(cut_off("packet", count, allow_cut_off))
+
+
+def datagrams_to(port: int, frames: Iterable[Frame]) -> list[Datagram]:
+    """Other traffic is passed over."""
+    datagrams, other_link = [], None
+    for number, (nanoseconds, link_type, kept, sent) in enumerate(frames, 1):
+        if link_type not in _LINK_HEADER_BYTES:
+            other_link = link_type
+            continue
+        ip = kept[_LINK_HEADER_BYTES[link_type] :]
+        if len(ip) >= 28 and ip[0] == _IPV4 and ip[9] == _UDP and int.from_bytes(ip[22:24]) == port:
+            if len(kept) < sent:
+                raise CaptureError(f"cut off: packet {number:,} keeps {len(kept)} of {sent} bytes (use tcpdump -s 0)")
+            datagrams.append(Datagram(nanoseconds, ip[28:]))
+    if other_link is not None and not datagrams:
+        raise CaptureError(f"a pcap of link type {other_link}, while Nexmon sends its CSI as UDP over Ethernet")
+    return datagrams

@@ -4,6 +4,7 @@ import dataclasses
 import os
 from pathlib import Path
 
+from crews_jax.captures.readers import atheros, feitcsi, pcapng, picoscenes
 from crews_jax.captures.readers.capture import Capture, CaptureError, restarts
 from crews_jax.captures.readers.esp32 import is_esp32, read_esp32
 from crews_jax.captures.readers.intel import is_intel, read_intel
@@ -14,7 +15,6 @@ from sweep_jax import InputError
 MAX_CAPTURE_MIB = 512  # 40 minutes of an Intel 5300 at 1 kHz; a gesture takes a third of a MiB
 
 _NEAR_MISSES = {
-    b"\x0a\x0d\x0d\x0a": "a pcapng file; convert it with `editcap -F pcap`",
     b"\x1f\x8b": "a gzip archive; unpack it first",
     b"PK\x03\x04": "a zip archive or a workbook, not a capture",
     b"MATLAB": "a MATLAB file, not a capture",
@@ -23,7 +23,7 @@ _NEAR_MISSES = {
 
 
 def read_csi(path: str | Path, chip: str | None = None, allow_cut_off: bool = False) -> Capture:
-    """Read an Intel 5300 log, a Nexmon or UbiLocate pcap, or an ESP32 CSV, whatever the file is called.
+    """Read a capture of the Intel 5300, Atheros, PicoScenes, FeitCSI, Nexmon or ESP32 tools, whatever its name.
 
     Args:
         path: The capture.
@@ -77,8 +77,14 @@ def read_bytes(path: Path) -> bytes:
 
 
 def _read(path: Path, data: bytes, chip: str | None, allow_cut_off: bool) -> Capture:
-    if data[:4] in PCAP_MAGICS:
+    if data[:4] in (*PCAP_MAGICS, pcapng.MAGIC):
         return read_nexmon(data, chip, allow_cut_off)
+    if data[4:8] == picoscenes.MAGIC:
+        return picoscenes.read_picoscenes(data, allow_cut_off)
+    if feitcsi.is_feitcsi(data):
+        return feitcsi.read_feitcsi(data, allow_cut_off)
+    if atheros.is_atheros(data):
+        return atheros.read_atheros(data, allow_cut_off)
     if is_intel(data):
         return read_intel(path, data, allow_cut_off)
     for magic, cause in _NEAR_MISSES.items():
@@ -88,4 +94,4 @@ def _read(path: Path, data: bytes, chip: str | None, allow_cut_off: bool) -> Cap
         return read_esp32(data, allow_cut_off)
     if data.count(0) == len(data):
         raise CaptureError("all its bytes are zeros")
-    raise CaptureError("unknown format: not an Intel 5300 log, a Nexmon or UbiLocate pcap, or an ESP32 CSV")
+    raise CaptureError("unknown format: not of the Intel 5300, Atheros, PicoScenes, FeitCSI, Nexmon or ESP32 tools")

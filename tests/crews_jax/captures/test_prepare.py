@@ -1,16 +1,13 @@
 """crews-prepare as a user runs it, and the training file of format version 1."""
 
 import contextlib
+import functools
 import io
-import signal
-import sys
 from pathlib import Path
 
 import filelock
-import jax
 import numpy as np
 import pytest
-from absl import flags
 
 from crews_jax import CREWS, CrewsConfig
 from crews_jax.commands import prepare
@@ -23,22 +20,9 @@ VERSION_1_FLAGS = ("--frames=4", "--bins=7", "--max_doppler_hz=30", "--test_user
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Call the command in this process, and put back the flags, signal handlers and JAX settings that it sets."""
+def run(tmp_path, command):
     write_lab(tmp_path)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-    monkeypatch.setattr(jax.config, "update", lambda *_: None)
-
-    def run(*arguments):
-        before = {name: flags.FLAGS[name] for name in flags.FLAGS}
-        monkeypatch.setattr(sys, "argv", ["crews-prepare", *arguments])
-        with pytest.raises(SystemExit) as stop:
-            prepare.main()
-        flags.FLAGS.remove_flag_values([name for name in flags.FLAGS if name not in before])
-        return stop.value.code or 0, "".join(capsys.readouterr())
-
-    return run
+    return functools.partial(command, prepare)
 
 
 def test_a_manifest_becomes_the_stored_training_file(run, tmp_path):

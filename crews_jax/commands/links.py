@@ -1,0 +1,37 @@
+"""What crews-server and crews-edge share."""
+
+import contextlib
+import datetime
+import math
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from absl import flags
+
+from sweep_jax import InputError
+
+FLAGS = flags.FLAGS
+_MAX_SECONDS = 1e6
+
+
+def define_key_flag() -> None:
+    flags.DEFINE_string("key_file", None, "A file with a random secret, the same on the server and on every edge.")
+
+
+def define_seconds(name: str, default: float, help_text: str) -> None:
+    flags.DEFINE_float(name, default, help_text, 0, _MAX_SECONDS)
+    flags.register_validator(name, math.isfinite, "It must be a number of seconds.")
+
+
+def refuse_given(names: Iterable[str], cause: str) -> None:
+    if given := [name for name in names if FLAGS[name].present]:
+        raise InputError(f"--{given[0]} has no effect {cause}.")
+
+
+def log(text: str, copy: Path | None = None) -> None:
+    line = f"{datetime.datetime.now():%Y-%m-%d %H:%M:%S} {text}"
+    print(f"{line}\n", end="", file=sys.stderr, flush=True)  # in one piece, where edges share a terminal
+    if copy:
+        with contextlib.suppress(OSError), copy.open("a", encoding="utf-8") as file:  # a full disk must not end a round
+            file.write(f"{line}\n")

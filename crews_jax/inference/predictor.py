@@ -1,0 +1,119 @@
+"""A model ready for new captures, from a trained run or from its ONNX export."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from crews_jax.captures.recipe import Recipe
+from crews_jax.inference.export import card_of
+from crews_jax.inference.trained import TrainedRun
+from sweep_jax import InputError
+from sweep_jax.errors import import_extra, some_of
+from sweep_jax.settings import settings_of, validated
+from sweep_jax.store import files
+from sweep_jax.store.names import likeness, plain_name
+from sweep_jax.types import Json
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+CARD = "model.json"
+_SAMPLES_AT_ONCE = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Predictor:
+    card: Mapping[str, Json]  # as in model.json
+    encode: Callable[[int, np.ndarray], ArrayLike]  # (a receiver's number from 1, its views) -> z
+    fuse: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # (z, present, order) -> logits
+
+    @property
+    def receiver_names(self) -> tuple[str, ...]:
+        return tuple(self.card["receiver_names"] or map(str, range(1, self.card["receivers"] + 1)))
+
+    def receiver(self, name: str) -> int | None:
+        """The place of the receiver with this name, in any letter case."""
+        return _place(name, self.receiver_names)
+
+    def class_name(self, label: str) -> str | None:
+        place = _place(label, self.card["class_names"])
+        return None if place is None else self.card["class_names"][place]
+
+    def recipe(self) -> Recipe:
+        """How the training samples were made from raw captures."""
+        stored = self.card["recipe"]
+        if not isinstance(stored, dict) or stored.get("source") != "raw":
+            raise InputError(
+                "This model was not trained on a file that crews-prepare made from raw captures, "
+                "so it has no recipe for new ones."
+            )
+        if unknown := sorted(stored.keys() - settings_of(Recipe).keys() - {"source"}):
+            raise InputError(f"This model's recipe has {some_of(unknown)}, from a newer release. Upgrade.")
+        recipe = validated(Recipe(**{name: value for name, value in stored.items() if name != "source"}))
+        if (recipe.frames, recipe.bins) != tuple(self.card["view_shape"]):
+            raise InputError("This model's training file was changed after crews-prepare: its recipe no longer fits.")
+        return recipe
+
+    def logits(self, x: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """(sample, class) from views (sample, receiver, time, feature) and `present` (sample, receiver)."""
+        blocks, order = [], np.arange(x.shape[1], dtype=np.int32)
+        for start in range(0, len(x), _SAMPLES_AT_ONCE):
+            rows = slice(start, start + _SAMPLES_AT_ONCE)
+            z = np.stack([self.encode(k + 1, x[rows, k]) for k in range(x.shape[1])])
+            blocks.append(self.fuse(z, np.ascontiguousarray(present[rows].T), order))
+        return np.concatenate(blocks)
+
+    def table(self, recording: ArrayLike, window: np.ndarray, logits: np.ndarray, heard: np.ndarray) -> "pd.DataFrame":
+        """The rows of predictions.csv. A sample that `heard` (sample,) no receiver has no prediction."""
+        import pandas as pd
+        import scipy.special
+
+        names, is_answered = self.card["class_names"], heard > 0
+        columns = {"recording": recording, "prediction": np.where(is_answered, np.take(names, logits.argmax(1)), "")}
+        chances = np.where(is_answered[:, None], scipy.special.softmax(logits, axis=1), np.nan)
+        columns |= {f"p_{name}": column for name, column in zip(names, chances.T, strict=True)} | {"receivers": heard}
+        if isinstance(recipe := self.card["recipe"], dict) and recipe.get("split_seconds"):
+            columns["start_s"] = (window * recipe["split_seconds"]).round(6)
+        return pd.DataFrame(columns)
+
+
+def _place(name: str, names: Any) -> int | None:
+    alike = [at for at, each in enumerate(names) if likeness(plain_name(each)) == likeness(plain_name(name))]
+    return next((at for at in alike if names[at] == name), alike[0] if len(alike) == 1 else None)
+
+
+def of_run(run: TrainedRun) -> Predictor:
+    return Predictor(card_of(run.data), run.encode, run.fuse)
+
+
+def of_export(folder: str | Path) -> Predictor:
+    """Each file is opened when it is first used, so an edge needs only model.json and its own encoder."""
+    folder = Path(folder).expanduser()
+    if not (folder / CARD).is_file():
+        raise InputError(f"{folder} is not a folder of crews-export: it has no {CARD}.")
+    try:
+        card = files.read_json(folder / CARD, ("receivers", "view_shape", "feature_shape", "class_names", "recipe"))
+    except files.DamagedError as error:
+        raise InputError(f"{error.fault}. Export the model again.") from None
+    if "server.onnx" not in card.get("files", ()):
+        raise InputError(f"{folder} holds jax.export files. Export the model with --format=onnx.")
+
+    @functools.cache
+    def opened(name: str) -> Any:
+        if not (folder / name).is_file() or files.checksum(folder / name) != card["files"][name]:
+            raise InputError(f"{folder / name} is missing or damaged, or belongs to another export.")
+        runtime = import_extra("onnxruntime", "onnx")
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads = 1  # the networks are small, and idle threads spin
+        return runtime.InferenceSession(folder / name, options, providers=["CPUExecutionProvider"])
+
+    return Predictor(
+        card,
+        lambda receiver, x: opened(f"encoder_{receiver}.onnx").run(None, {"view": np.float32(x)})[0],
+        lambda z, present, order: opened("server.onnx").run(None, {"z": z, "present": present, "order": order})[0],
+    )

@@ -1,0 +1,1 @@
+"""CREWS on real machines (Section 6): a server and its edges, for training and for serving."""

@@ -1,0 +1,114 @@
+"""An edge in training: it encodes when called, steps when its gradient comes, and hands in its encoder when asked."""
+
+import json
+import time
+import uuid
+from collections.abc import Callable, Mapping
+
+import jax
+import numpy as np
+
+from crews_jax.config import CrewsConfig
+from crews_jax.live import edge_files, programs
+from crews_jax.live.transport import Line
+from crews_jax.live.wire import Message, RefusedError
+from crews_jax.trials import TRIALS
+from sweep_jax import InputError, identity, own
+from sweep_jax.engine.versions import part_digest
+from sweep_jax.errors import warn
+from sweep_jax.parts.digest import digest
+from sweep_jax.parts.slots import Label
+from sweep_jax.store.listing import Run
+from sweep_jax.store.results import stored_config
+from sweep_jax.types import Json
+
+OWN_PARTS = ("method", "encoder", "optimizer")  # all that an edge runs
+_MAX_ROUND = 2**31 - 1
+
+
+def setup_of(run: Run) -> dict[str, Json]:
+    """What the server tells an edge about the run. A user's part is only named: code never crosses a link."""
+    elsewhere = own.own_objects(run.config).keys() - OWN_PARTS
+    stored, data = run.row()["settings"], run.source.data
+    settings = {name: value for name, value in stored.items() if name.partition(".")[0] not in elsewhere}
+    settings |= {"dataset": "", "trace": "", "data_note": ""}
+    codes = {name: code for name, (_, code) in run.versions.items() if name in ("encoder", "optimizer")}
+    setup = {"settings": settings, "codes": codes, "classes": data.classes, "receivers": data.receivers}
+    return setup | {"setup": digest([json.dumps(setup)])}
+
+
+class TrainingEdge:
+    def __init__(self, line: Line, k: int, x: np.ndarray, parts: Mapping[str, str], delay: Callable[[], float]) -> None:
+        """`parts` has FILE.py:NAME for the user's own, and `delay` draws the seconds to hold back features."""
+        self._line, self._k, self._x, self._parts, self._delay = line, k, x, parts, delay
+        self._digest, self._setup = identity.fingerprint(x), ""
+        self._forget()
+
+    def run(self) -> None:
+        self._line.run(self._hello, self._handle)
+
+    def _forget(self) -> None:
+        self._life, self._ticket, self._serial = uuid.uuid4().hex, "", 0
+
+    def _hello(self) -> dict[str, Json]:
+        return {"receiver": self._k + 1, "digest": self._digest, "setup": self._setup, "life": self._life}
+
+    def _handle(self, message: Message) -> None:
+        if message.kind == "setup":
+            self._prepare(message)
+            return
+        try:
+            if message.kind == "state" and self._setup:
+                self._ticket, self._serial = message.get("ticket", str), 0
+            if not self._ticket or (message.get("ticket", str), message.get("serial", int)) != (
+                self._ticket,
+                self._serial,
+            ):
+                raise RefusedError("an earlier one was lost; this edge joins again")
+            self._serial += 1
+            self._follow(message)
+        except RefusedError:
+            was_member = bool(self._ticket)
+            if was_member:
+                self._forget()
+            self._line.send("hello", **self._hello())
+            if was_member:
+                raise
+
+    def _follow(self, message: Message) -> None:
+        if message.kind == "state":
+            self._encoder = jax.device_put(message.arrays(self._programs.encoder))
+        elif message.kind == "aligned":
+            self._encoder = self._encoder._replace(params=jax.device_put(message.arrays(self._programs.encoder.params)))
+        elif message.kind == "gradient":
+            t = np.int32(message.get("round", int, 0, _MAX_ROUND))
+            self._encoder = self._programs.step(self._encoder, t, message.arrays(self._programs.gradient))
+        elif message.kind == "save":
+            self._line.send("state", self._encoder, ticket=self._ticket)
+        elif message.kind != "call":
+            raise RefusedError("it is of an unknown kind")
+        elif not self._line.has_more():  # otherwise that round has closed
+            began, number = time.perf_counter(), message.get("round", int, 0, _MAX_ROUND)
+            z = np.asarray(self._programs.encode(self._encoder.params, np.int32(number)))
+            seconds = time.perf_counter() - began
+            self._line.send("features", z, self._delay(), ticket=self._ticket, round=number, compute_s=seconds)
+
+    def _prepare(self, message: Message) -> None:
+        if message.get("setup", str) == self._setup:
+            return
+        settings = message.get("settings", dict)
+        if idle := [name for name in self._parts if "#" not in str(settings.get(name))]:
+            raise InputError(f"--{idle[0]}: the server's run has no {idle[0]} of your own.")
+        config = stored_config(CrewsConfig, settings, self._parts)
+        sizes = [message.get(name, int, 1, 10**6) for name in ("classes", "receivers")]
+        for name in OWN_PARTS:
+            if isinstance(label := getattr(config, name), Label):
+                raise InputError(f"The server's run has its own {name}, {label}. Give it as --{name}=FILE.py:NAME.")
+        for name, code in message.get("codes", dict).items():
+            if name in self._parts and part_digest(TRIALS[name], config, edge_files.as_views(self._x, *sizes)) != code:
+                warn(f"--{name} does not compute what the server's does, or is traced by another release of JAX.")
+        self._programs = programs.for_edge(config, edge_files.as_views(self._x, sizes[0]), self._k)
+        self._setup = message.get("setup", str)
+        self._forget()
+        self._line.log(f"Receiver {self._k + 1} is ready.")
+        self._line.send("hello", **self._hello())

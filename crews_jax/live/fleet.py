@@ -1,0 +1,119 @@
+"""The edges as the training server sees them.
+
+The server holds a copy of each encoder and its optimiser, which it renews at each *save*. An edge is a *member* while
+its own encoder is known to follow from that copy. One that dies, restarts or misses a message is no longer called, goes
+back to the copy at the next save, and may then join again. So no failure leaves a state that the trace cannot describe.
+"""
+
+import dataclasses
+import time
+import uuid
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from crews_jax.data.trace import RestoringTrace
+from crews_jax.learning.optimizers import Learner
+from crews_jax.live.gathering import Gathering, Roster
+from crews_jax.live.transport import Hub
+from crews_jax.live.wire import Message, RefusedError
+from sweep_jax.types import Json, PyTree
+
+_LATE_ROUNDS = 1000  # features that are later than this count as lost
+
+
+@dataclasses.dataclass
+class _Member:
+    life: str  # the edge's own name for its state; it takes a new one when it loses that
+    ticket: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex)  # ours, which its answers must show
+    serial: int = 0  # of our next message, so that the edge notices a gap
+
+
+class Fleet:
+    def __init__(
+        self,
+        hub: Hub,
+        digests: list[str],
+        setup: Mapping[str, Json],
+        z: PyTree,
+        encoder: Learner,
+        trace: RestoringTrace,
+    ) -> None:
+        """`z` and `encoder` have the shapes of one receiver's. Arrival times are written into `trace`."""
+        self.members: dict[int, _Member] = {}
+        self.waiting: dict[int, str] = {}  # the lives of those who ask to join
+        self.stepped: set[int] = set()  # since the last save
+        self.roster = Roster(hub, digests, "its --views are not of this --dataset and split; use --write_edges again")
+        self._hub, self._setup, self._z, self._encoder, self._trace = hub, setup, z, encoder, trace
+        self._rounds: dict[int, Gathering] = {}
+        self._asked: set[int] = set()
+        self._states: dict[int, Learner] = {}
+
+    def listen(self, seconds: float, is_done: Callable[[], bool]) -> None:
+        self._hub.listen(self._handle, time.perf_counter() + seconds, is_done)
+
+    def gather(self, t: int, window: float) -> dict[int, np.ndarray]:
+        """Eq 3: the features of round t that arrive within the window."""
+        self._rounds.pop(t - _LATE_ROUNDS, None)
+        self._rounds[t] = Gathering(self.members, window, self._trace.arrival[t], self._trace.compute[t])
+        for k in self.members:
+            self.tell(k, "call", round=t)
+        return self._rounds[t].wait(self._hub, self._handle)
+
+    def tell(self, k: int, kind: str, arrays: PyTree = None, **fields: Json) -> None:
+        if member := self.members.get(k):
+            self._hub.send(self.roster.peers[k], kind, arrays, ticket=member.ticket, serial=member.serial, **fields)
+            member.serial += 1
+
+    def save(self, seconds: float) -> tuple[dict[int, Learner], set[int]]:
+        """The encoders that have stepped since the last save, and the receivers whose steps are lost."""
+        self._asked, self._states = self.stepped & self.members.keys(), {}
+        for k in self._asked:
+            self.tell(k, "save")
+        self.listen(seconds, lambda: not self._asked)
+        lost, self.stepped = self.stepped - self._states.keys(), set()
+        for k in sorted(lost):
+            self.drop(k)
+            self._hub.log(f"Receiver {k + 1} did not hand in its encoder, which goes back to its last save.")
+        return self._states, lost
+
+    def admit(self, t: int, encoder_of: Callable[[int], Learner]) -> None:
+        """Straight after a save, while every copy is current."""
+        while self.waiting:
+            k, life = self.waiting.popitem()
+            self.members[k] = _Member(life)
+            self.tell(k, "state", encoder_of(k))
+            self._hub.log(f"Receiver {k + 1} joins before round {t + 1:,}.")
+
+    def drop(self, k: int) -> None:
+        self.members.pop(k, None)
+        self._asked.discard(k)
+
+    def _handle(self, peer: bytes, message: Message) -> None:
+        if message.kind == "hello":
+            self._greet(peer, self.roster.greeted(peer, message), message)
+            return
+        k = self.roster.receiver_of(peer)
+        if k not in self.members or message.get("ticket", str) != self.members[k].ticket:
+            return  # from before it was dropped
+        if message.kind == "features":
+            if gathering := self._rounds.get(message.get("round", int)):
+                gathering.arrive(k, message, self._z)
+        elif message.kind == "state" and k in self._asked:
+            self._asked.remove(k)
+            self._states[k] = message.arrays(self._encoder)
+        else:
+            raise RefusedError("it is of a kind that was not asked for")
+
+    def _greet(self, peer: bytes, k: int, hello: Message) -> None:
+        life = hello.get("life", str)
+        if k in self.members and self.members[k].life != life:
+            self.drop(k)
+        if hello.get("setup", str) != self._setup["setup"]:
+            self.drop(k)
+            self.waiting.pop(k, None)
+            self._hub.send(peer, "setup", **self._setup)
+            return
+        if k not in self.members:
+            self.waiting[k] = life
+        self._hub.send(peer, "wait")

@@ -1,0 +1,145 @@
+"""A live run's result folder. Until the run has finished, all that it needs to go on is in `live/`."""
+
+import contextlib
+import dataclasses
+import shutil
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import filelock
+import jax
+import numpy as np
+
+from crews_jax.config import CrewsConfig
+from crews_jax.data.trace import RestoringTrace, Trace, read_trace
+from crews_jax.data.views import Views
+from crews_jax.inference.evaluation import accuracies
+from crews_jax.inference.trained import TRACE
+from crews_jax.live.gathering import blank_trace, trace_table
+from crews_jax.network import latency
+from crews_jax.state import State, init
+from crews_jax.training import CREWS, model
+from sweep_jax import InputError, identity
+from sweep_jax.engine import segment
+from sweep_jax.engine.execute import record_of
+from sweep_jax.engine.plan import evaluation_rounds, plan_runs
+from sweep_jax.engine.runner import write_report
+from sweep_jax.store import files
+from sweep_jax.store.folder import ResultFolder
+from sweep_jax.store.listing import Run
+from sweep_jax.types import PyTree
+
+MAX_TRACE_ROWS = 2_000_000
+MAX_EVALUATIONS = 10_000
+
+
+class Progress(NamedTuple):
+    rounds: int
+    state: State
+    trace: RestoringTrace  # with a row for every round, of which the first `rounds` count
+    sums: dict[str, np.ndarray]  # of the metrics since the last evaluation
+
+
+class LiveFolder:
+    """Planning `run` checks it as a sweep would. Its trace is not known yet, so its id serves only to go on."""
+
+    def __init__(self, path: Path, config: CrewsConfig, data: Views, flags: Sequence[str]) -> None:
+        self._results, self._data, self._flags = ResultFolder(path), data, flags
+        self.path = self._results.path
+        self._live, self._checkpoint = self.path / "live", self.path / "live" / "checkpoint.npz"
+        self._typed = dataclasses.replace(config, condition="trace", trace=str(self.path / TRACE))
+        self.run = self._planned(Trace(*np.zeros((2, 1, data.receivers), np.float32)))
+        self.config = config = cast(CrewsConfig, self.run.config)
+        if config.rounds * data.receivers > MAX_TRACE_ROWS:
+            raise InputError(f"--rounds={config.rounds}: the limit is {MAX_TRACE_ROWS // data.receivers:,} here.")
+        if config.rounds > MAX_EVALUATIONS * config.eval_every:
+            raise InputError(f"--eval_every={config.eval_every} gives over {MAX_EVALUATIONS:,} evaluations.")
+        self._results.check(CREWS.name, [])
+        if not self._live.is_dir() and (self._results.path / "runs").exists():
+            raise InputError(f"--out={path} holds finished runs, and nothing in it will be overwritten.")
+
+    def _planned(self, trace: Trace | RestoringTrace) -> Run:
+        algorithm = dataclasses.replace(CREWS, load=lambda config: dataclasses.replace(self._data, trace=trace))
+        return plan_runs(algorithm, [self._typed], flags=self._flags)[0]
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[Progress]:
+        """Be the folder's one server, and get its checkpoint or the start."""
+        self._results.begin(CREWS.name)
+        self._live.mkdir(exist_ok=True)
+        try:
+            lock = filelock.FileLock(self._live / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(f"--out={self.path} is being written by another crews-server.") from None
+        with lock:
+            config, data = self.config, self.run.source.data
+            state = jax.jit(lambda config: init(config, data, segment.start_key(config)))(identity.as_arrays(config))
+            progress = Progress(0, jax.device_get(state), blank_trace(config.rounds, data.receivers), {})
+            yield self._resumed(progress) if self._checkpoint.exists() else progress
+
+    def write_checkpoint(self, progress: Progress) -> None:
+        if progress.rounds:
+            rows = [column[: progress.rounds] for column in progress.trace]
+            self._write(self._checkpoint, (progress.state, rows), progress.sums)
+
+    def write_evaluation(self, rounds: int, weights: PyTree, sums: Mapping[str, np.ndarray]) -> None:
+        self._write(self._live / f"round_{rounds}.npz", weights, sums)
+
+    def _resumed(self, start: Progress) -> Progress:
+        (state, rows), sums = self._read(self._checkpoint, (start.state, list(start.trace)))
+        for column, earlier in zip(start.trace, rows, strict=True):
+            column[: len(earlier)] = earlier
+        for rounds in evaluation_rounds(self.run.config):
+            if rounds <= len(rows[0]):
+                self._read(self._live / f"round_{rounds}.npz", model(state))  # damage shows now, not at the end
+        return Progress(len(rows[0]), state, start.trace, sums)
+
+    def _write(self, path: Path, tree: PyTree, sums: Mapping[str, np.ndarray]) -> None:
+        named: dict[str, Any] = {f"sum_{name}": pair for name, pair in sums.items()}
+        with files.atomic_write(path) as partial:
+            np.savez(partial, *jax.tree.leaves(tree), format_version=files.FORMAT_VERSION, run=self.run.id, **named)
+
+    def _read(self, path: Path, like: PyTree) -> tuple[PyTree, dict[str, np.ndarray]]:
+        leaves, structure = jax.tree.flatten(like)
+        try:
+            with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+                arrays = dict(stored)
+            version, run_id = int(arrays["format_version"]), str(arrays["run"])
+        except (
+            OSError,
+            ValueError,
+            KeyError,
+            EOFError,
+            NotImplementedError,
+            RuntimeError,
+            zipfile.BadZipFile,
+        ) as error:
+            raise InputError(f"{path} is damaged ({error}). Name a new --out to train from the start.") from None
+        files.require_known_version(path, version)
+        if run_id != self.run.id:
+            raise InputError(f"--out={self.path} holds an unfinished run with other settings or data. Name a new one.")
+        tree = jax.tree.unflatten(structure, [arrays[f"arr_{at}"] for at in range(len(leaves))])
+        return tree, {name.removeprefix("sum_"): pair for name, pair in arrays.items() if name.startswith("sum_")}
+
+    def finish(self, progress: Progress, warnings: Sequence[str]) -> Run:
+        """Write trace.csv, and the run as `crews-sweep --condition=trace` would with that trace, under the same id."""
+        files.write_csv(self.path / TRACE, trace_table(progress.trace))
+        run = self._planned(read_trace(self.path / TRACE, self._data.receivers))
+        config, data = identity.as_arrays(self.config), jax.device_put(run.source.data)
+        times = latency.Times(*data.trace[:2])
+        spent = jax.device_get(jax.vmap(lambda row: segment.as_sums(latency.time_spent(row, config.window)))(times))
+        ends, points = evaluation_rounds(run.config), []
+        for start, end in zip([0, *ends], ends, strict=False):
+            weights, sums = self._read(self._live / f"round_{end}.npz", model(progress.state))
+            sums |= {name: pairs[start:end].sum(axis=0) for name, pairs in spent.items()}
+            means = {name: total / weight if weight else np.nan for name, (total, weight) in sums.items()}
+            points.append(means | jax.jit(accuracies)(config, data, weights, segment.evaluation_key(config)))
+        record = record_of(CREWS, run, {name: np.array([at[name] for at in points]) for name in points[0]}, True)
+        record["warnings"] = [*record.get("warnings", ()), *warnings]
+        with self._results.claim(CREWS.name, [run], self._flags):
+            self._results.save_run(run.id, record, model(progress.state))
+            write_report(CREWS, self._results)
+        shutil.rmtree(self._live, ignore_errors=True)
+        return run

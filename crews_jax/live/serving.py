@@ -1,0 +1,142 @@
+"""Serving an exported model: the server names a recording, and classifies whatever arrives within the window."""
+
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import jax
+import numpy as np
+
+from crews_jax.captures.prepare.windows import make_rows
+from crews_jax.captures.readers.capture import CaptureError
+from crews_jax.captures.recipe import Recipe
+from crews_jax.captures.recording import Recording
+from crews_jax.data.trace import RestoringTrace
+from crews_jax.inference.export import server_inputs
+from crews_jax.inference.predictor import Predictor
+from crews_jax.live.gathering import Gathering, Roster, blank_trace
+from crews_jax.live.transport import Hub, Line
+from crews_jax.live.wire import Message, RefusedError
+from sweep_jax import InputError
+from sweep_jax.store import datafile
+from sweep_jax.types import PyTree
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_WINDOWS = 1024  # of one recording
+
+
+def features_like(model: Predictor, windows: int) -> PyTree:
+    """What an edge sends: z for each window of the recording, and whether that window could be used."""
+    z = jax.ShapeDtypeStruct((windows, *model.card["feature_shape"]), np.float32)
+    return z, jax.ShapeDtypeStruct((windows,), np.uint8)
+
+
+def _digest(model: Predictor, k: int) -> str:
+    return model.card["files"][f"encoder_{k + 1}.onnx"]
+
+
+class ServingServer:
+    def __init__(self, model: Predictor, hub: Hub, window: float) -> None:
+        self._model, self._hub, self._window, self._receivers = model, hub, window, model.card["receivers"]
+        self._blank = np.zeros((1, *model.card["feature_shape"]), np.float32)
+        model.fuse(*server_inputs({1: self._blank}, self._receivers))  # opens the file
+        digests = [_digest(model, k) for k in range(self._receivers)]
+        self.roster, self._ticket = Roster(hub, digests, "it does not hold the model that the server serves"), ""
+
+    def listen(self, seconds: float, is_done: Callable[[], bool]) -> None:
+        self._hub.listen(self._handle, time.perf_counter() + seconds, is_done)
+
+    def classify(self, recording: str) -> tuple["pd.DataFrame", RestoringTrace]:
+        """The recording's rows of predictions.csv, and a trace of one round."""
+        trace, self._ticket = blank_trace(1, self._receivers), uuid.uuid4().hex
+        self._gathering = Gathering(self.roster.peers, self._window, trace.arrival[0], trace.compute[0])
+        for peer in self.roster.peers.values():
+            self._hub.send(peer, "call", ticket=self._ticket, recording=recording)
+        arrived, self._ticket = self._gathering.wait(self._hub, self._handle), ""
+
+        windows = max((len(z) for z, _ in arrived.values()), default=1)
+        padded = {k + 1: np.concatenate([z, self._blank.repeat(windows - len(z), 0)]) for k, (z, _) in arrived.items()}
+        z, present, order = server_inputs(padded or {1: self._blank}, self._receivers)
+        present[:] = False
+        for k, (_, is_usable) in arrived.items():
+            present[k, : len(is_usable)] = is_usable
+        logits = self._model.fuse(z, present, order)
+        return self._model.table([recording] * windows, np.arange(windows), logits, present.sum(axis=0)), trace
+
+    def _handle(self, peer: bytes, message: Message) -> None:
+        if message.kind == "hello":
+            is_new = peer not in self.roster.peers.values()
+            k = self.roster.greeted(peer, message)
+            self._hub.send(peer, "wait")
+            if is_new:
+                self._hub.log(f"Receiver {self._model.receiver_names[k]} joins.")
+            return
+        k = self.roster.receiver_of(peer)
+        if not self._ticket or message.get("ticket", str) != self._ticket:
+            return  # too late
+        if message.kind == "absent":
+            self._gathering.awaited.discard(k)
+        elif message.kind == "features":
+            self._gathering.arrive(k, message, features_like(self._model, message.get("windows", int, 1, MAX_WINDOWS)))
+        else:
+            raise RefusedError("it is of a kind that was not asked for")
+
+
+class ServingEdge:
+    """It answers a call from the file of `captures` that has the recording's name, with any ending."""
+
+    def __init__(self, line: Line, model: Predictor, k: int, captures: Path, recipe: Callable[[], Recipe]) -> None:
+        self._line, self._model, self._k, self._captures, self._recipe = line, model, k, captures, recipe
+        model.encode(k + 1, np.zeros((1, *model.card["view_shape"]), np.float32))  # opens the file
+
+    def run(self, delay: Callable[[], float]) -> None:
+        hello = {"receiver": self._k + 1, "digest": _digest(self._model, self._k)}
+        self._line.run(lambda: hello, lambda message: self._answer(message, delay()))
+
+    def _answer(self, call: Message, delay: float) -> None:
+        began, ticket, recording = time.perf_counter(), call.get("ticket", str), call.get("recording", str)
+        if self._line.has_more():  # a later call has closed this one
+            return
+        try:
+            x, is_usable = self._views(recording)
+        except InputError as error:
+            self._line.log(f"No features for {recording[:200]!r}: {error}")
+            self._line.send("absent", ticket=ticket)
+            return
+        features = self._model.encode(self._k + 1, x), is_usable.astype(np.uint8)
+        seconds = time.perf_counter() - began
+        self._line.send("features", features, delay, ticket=ticket, windows=len(x), compute_s=seconds)
+
+    def _views(self, recording: str) -> tuple[np.ndarray, np.ndarray]:
+        """(window, time, feature), and which windows can be used. The name is never taken as a path."""
+        found = [path for path in self._captures.iterdir() if recording in (path.stem, path.name)]
+        if len(found) != 1:
+            raise InputError(f"{self._captures} has {len(found) or 'no'} files of that name.")
+        if found[0].suffix == ".npy":
+            x = _array(found[0], tuple(self._model.card["view_shape"]))
+            is_usable = np.ones(len(x), bool)
+        else:
+            sample = make_rows(Recording(recording, "", (str(found[0]),)), ("",), "raw", self._recipe())
+            if not sample.present.any():
+                raise CaptureError(sample.faults[0].cause, found[0])
+            for fault in sample.faults:
+                self._line.log(f"{found[0]}: {fault.cause}.")
+            x, is_usable = sample.x[:, 0], sample.present[:, 0]
+        if not 0 < len(x) <= MAX_WINDOWS:
+            raise InputError(f"{found[0]} has {len(x):,} windows; the limit is {MAX_WINDOWS:,}.")
+        return x, is_usable
+
+
+def _array(path: Path, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        x = np.load(path, mmap_mode="r", allow_pickle=False)
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"{path} cannot be read ({error}).") from None
+    if not isinstance(x, np.ndarray) or x.shape[-2:] != shape:
+        raise InputError(f"{path} must hold one view of shape {shape}, or several.")
+    datafile.require_finite(x, str(path))
+    return x.reshape(-1, *shape)
