@@ -5,11 +5,14 @@ BIN := $(VENV)/bin
 # The install leaves byte code to the first import, which must then be able to keep it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint benchmark
+.PHONY: demo quick test lint docs notebooks benchmark
 
 demo: $(VENV)/.installed
 	$(BIN)/fl-sweep
 	$(BIN)/crews-sweep
+
+quick: $(VENV)/.installed-test
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal $(QUICK)
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal
@@ -19,6 +22,12 @@ lint: $(VENV)/.installed-test
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: $(VENV)/.installed-test
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+
+notebooks: $(VENV)/.installed-test
+	$(BIN)/python docs/notebooks.py
 
 benchmark: $(VENV)/.installed-bench $(VENV)-pfl/.installed
 	$(BIN)/python -m benchmarks.run --pfl_python=$(VENV)-pfl/bin/python $(FLAGS)

@@ -7,5 +7,6 @@ from crews_jax.inference.masks import score_subsets
 from crews_jax.inference.trained import TrainedRun, load_run
 from crews_jax.network.availability import Arrivals
 from crews_jax.training import CREWS
+from wireless_jax import __version__ as __version__
 
 __all__ = ["CREWS", "Arrivals", "CrewsConfig", "TrainedRun", "load_run", "make_views", "read_csi", "score_subsets"]

@@ -64,7 +64,15 @@ def _is_published_baseline(c: "CrewsConfig") -> bool:
 @with_presets(values_of, "method")
 @config
 class CrewsConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, NetworkSettings):
-    """One run. A setting that takes a name takes a part of your own too."""
+    """One run. A setting that takes a name takes a part of your own too.
+
+    Each flag of `crews-sweep` that `--help` lists as a setting is a keyword argument, with the same name and default.
+
+    Examples:
+        >>> from crews_jax import CrewsConfig
+        >>> CrewsConfig(preset="strong", condition="loss").rounds
+        8000
+    """
 
     rounds: int = setting(2000, "Training rounds (T), of one batch each.", at_least=1, at_most=100_000_000)
     eval_every: int = setting(500, "Rounds between evaluations. The last round is always evaluated.", at_least=1)

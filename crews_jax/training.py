@@ -96,3 +96,4 @@ CREWS = built_in(
         trials=TRIALS,
     )
 )
+"""CREWS and its baselines, for `sweep_jax.sweep` with runs of `CrewsConfig`. `load_run` has an example."""

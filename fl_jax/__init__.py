@@ -12,6 +12,7 @@ from fl_jax.link.measure import LinkConfig, measure_links
 from fl_jax.local import Reply
 from fl_jax.training import FL
 from fl_jax.uplink.signals import Received, Sent
+from wireless_jax import __version__ as __version__
 
 __all__ = [
     "FL",

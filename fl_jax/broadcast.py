@@ -15,11 +15,24 @@ class Message(NamedTuple):
 
 
 class Reception(NamedTuple):
-    """What one device heard. Each field has shape (d,)."""
+    """What one device heard. Each field has shape (d,).
 
-    value: jax.Array  # A_k (theta + e_k)
-    received: jax.Array  # the diagonal of A_k, bool
-    variance: jax.Array  # of each entry of A_k e_k, as the device knows it
+    Attributes:
+        value: The noisy model, and 0 where an entry was missed: A_k (theta + e_k).
+        received: Whether each entry arrived, which is the diagonal of A_k.
+        variance: Each entry's noise variance, as the device knows it.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> from fl_jax import Reception
+        >>> heard = Reception(jnp.array([1.0, 0.0]), jnp.array([True, False]), jnp.zeros(2))
+        >>> jnp.where(heard.received, heard.value, 7.0).tolist()  # PLMF, with a previous model of sevens
+        [1.0, 7.0]
+    """
+
+    value: jax.Array
+    received: jax.Array
+    variance: jax.Array
 
 
 Listener = Callable[[jax.Array, jax.Array], Reception]  # (device, key)

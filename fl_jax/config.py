@@ -59,7 +59,15 @@ def _has_uplink(run: "FLConfig") -> bool:
 
 @config
 class FLConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, DownlinkSettings, UplinkSettings):
-    """One run. The defaults are the paper's method; a setting left at None is chosen from the data."""
+    """One run. The defaults are the paper's method; a setting left at None is chosen from the data.
+
+    Each flag of `fl-sweep` that `--help` lists as a setting is a keyword argument, with the same name and default.
+
+    Examples:
+        >>> from fl_jax import FLConfig
+        >>> FLConfig(snr_db=10.0, uplink="analog").fill
+        'plmf'
+    """
 
     dataset: str = setting(
         "digits", "digits, mnist, fashion_mnist, cifar10, an .npz, CSV or Parquet file, or LEAF's JSON.", data=True

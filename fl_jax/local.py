@@ -56,10 +56,26 @@ def _with_statistics(trained: Trained, statistics: jax.Array | None) -> PyTree:
 
 
 class Reply(NamedTuple):
-    """What a client's rule with a method `init_control` returns."""
+    """What a client's rule with a method `init_control` returns.
+
+    Attributes:
+        trained: What `local.sgd` or `local.run` gave, or the device's last model (d,).
+        change: (d,) in the device's part of the control. The server adds its weighted mean over all devices.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> from fl_jax import Reply
+        >>> class Lookahead:
+        ...     def init_control(self, theta):
+        ...         return jnp.zeros_like(theta)
+        ...
+        ...     def __call__(self, start, local, control):
+        ...         trained = local.sgd(start + control)
+        ...         return Reply(trained, change=0.5 * (trained.theta - start) - control)
+    """
 
     trained: Trained | jax.Array
-    change: jax.Array  # in the device's part of the control. The server adds its weighted mean over all devices.
+    change: jax.Array
 
 
 @dataclasses.dataclass(frozen=True)

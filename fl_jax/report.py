@@ -15,5 +15,6 @@ def write_report(results: xr.Dataset, folder: Path) -> None:
         has_uplink = "uplink_slots" in results and (results["uplink_slots"] > 0).any()
         against, words = ("total_slots", "the slots of both links") if has_uplink else ("slots", "downlink slots")
         figure = curves_figure(results, score, against, ranked_by=score)
-        sections.insert(2, Section(f"{score}_by_slots", f"{score} against {words}", figure=figure))
+        place = 1 + [section.name for section in sections].index(score)
+        sections.insert(place, Section(f"{score}_by_slots", f"{score} against {words}", figure=figure))
     write_results_page(folder, results, sections)

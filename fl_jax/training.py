@@ -188,3 +188,4 @@ FL = built_in(
         trials=TRIALS,
     )
 )
+"""Federated learning, for `sweep_jax.sweep` with runs of `FLConfig`. That function has an example."""

@@ -7,6 +7,7 @@ from sweep_jax.grids import grid
 from sweep_jax.parts.scope import Output
 from sweep_jax.settings import RunConfig, config, part, setting
 from sweep_jax.store.results import load_config, load_model, load_results
+from wireless_jax import __version__ as __version__
 
 __all__ = [
     "Algorithm",

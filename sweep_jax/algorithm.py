@@ -47,6 +47,19 @@ class Algorithm:
         float64: Trace and run with 64-bit types enabled.
         trials: By the name of a setting, how to try a user's part there. Without one, the whole run is traced.
         released: Set by `built_in`.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> from sweep_jax import Algorithm, RunConfig, sweep
+        >>> counting = Algorithm(
+        ...     name="counting",
+        ...     config=RunConfig,
+        ...     init=lambda config, data, key: jnp.zeros(()),
+        ...     step=lambda config, data, count, key, t: (count + 1, {}),
+        ...     evaluate=lambda config, data, count, key: {"count": count},
+        ... )
+        >>> sweep(counting, [RunConfig(rounds=20)])["count"].values.tolist()
+        [[10.0, 20.0]]
     """
 
     name: str

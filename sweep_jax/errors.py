@@ -7,11 +7,27 @@ from types import ModuleType
 
 
 class InputError(ValueError):
-    """A setting, file or folder that cannot be used. The message names it and gives the cause."""
+    """A setting, file or folder that cannot be used. The message names it and gives the cause.
+
+    Examples:
+        >>> from sweep_jax import InputError, load_results
+        >>> try:
+        ...     load_results("absent")
+        ... except InputError as error:
+        ...     print(error)
+        absent is not the result folder of a sweep: no such folder.
+    """
 
 
 class ResultWarning(UserWarning):
-    """Something that was supplied is not used, or a result may not mean what it seems to."""
+    """Something that was supplied is not used, or a result may not mean what it seems to.
+
+    Examples:
+        >>> import warnings
+        >>> from sweep_jax import ResultWarning
+        >>> with warnings.catch_warnings():
+        ...     warnings.simplefilter("error", ResultWarning)  # a sweep in this block stops at its first warning
+    """
 
 
 def warn(*texts: str) -> None:
@@ -31,4 +47,6 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise InputError(f"This needs {module}, of the {extra} extra: pip install 'wireless-jax[{extra}]'.") from None
+        raise InputError(
+            f"This needs {module}, of the {extra} extra: run pip install '.[{extra}]' in the project."
+        ) from None

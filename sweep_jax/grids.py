@@ -22,9 +22,14 @@ def grid(base: T, **axes: Value) -> list[T]:
     value and a list of tuples is an axis. An axis named "fill.weight" sweeps a setting of those parts in `fill` that
     have it.
 
-    >>> from sweep_jax import RunConfig
-    >>> [(run.rounds, run.seed) for run in grid(RunConfig(), rounds=[10, 20], seed=range(2))]
-    [(10, 0), (10, 1), (20, 0), (20, 1)]
+    Args:
+        base: The config whose other settings every run shares.
+        **axes: The values of each setting, by its name.
+
+    Examples:
+        >>> from sweep_jax import RunConfig, grid
+        >>> [(run.rounds, run.seed) for run in grid(RunConfig(), rounds=[10, 20], seed=range(2))]
+        [(10, 0), (10, 1), (20, 0), (20, 1)]
     """
     start: Any = validated(own.with_files_loaded(base))
     settings = dict(settings_of(start.__class__))

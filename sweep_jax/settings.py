@@ -156,13 +156,24 @@ def setting(
         static: The number changes shapes, so each value is compiled apart. Names and booleans are always static.
         data: Only `Algorithm.load` reads it. Data is loaded once for each combination of such settings.
         choices: The names it accepts. A hashable object, or FILE.py:NAME, may stand in for a name.
-        at_least, above, at_most, below: The range of a number, or of each number in a tuple.
+        at_least: The least value of a number, or of each number in a tuple.
+        above: A value that it must exceed.
+        at_most: Its greatest value.
+        below: A value that it must stay under.
         used_when: Whether a config uses it. If not, it is reset to its default, so runs that differ only in it are
             computed once.
         added: Results were stored before this setting existed. While it has its default it stays out of a run's id, so
             their folders go on.
         names_only: No object may stand in for one of the `choices`.
         free_text: A comma in its flag is a part of the text, and makes no axis.
+
+    Examples:
+        >>> from sweep_jax import RunConfig, config, setting
+        >>> @config
+        ... class Mine(RunConfig):
+        ...     width: int = setting(8, "Hidden units.", static=True, at_least=1)
+        >>> Mine().width
+        8
     """
     rules = {"help": help, "static": static, "data": data, "choices": choices, "used_when": used_when, "added": added}
     rules |= {"names_only": names_only, "free_text": free_text}
@@ -192,7 +203,19 @@ def _read_settings(config_type: type) -> Mapping[str, Setting]:
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def config(cls: type[T]) -> type[T]:
-    """Make a class a frozen, keyword-only dataclass and a pytree whose leaves are its and its parts' traced numbers."""
+    """Make a class a frozen, keyword-only dataclass and a pytree whose leaves are its and its parts' traced numbers.
+
+    Args:
+        cls: A class that extends `RunConfig`, with an annotated `setting` for each field.
+
+    Examples:
+        >>> from sweep_jax import RunConfig, config, setting
+        >>> @config
+        ... class Mine(RunConfig):
+        ...     rate: float = setting(0.1, "Step size.", above=0)
+        >>> Mine(rate=0.5, seed=3).rate
+        0.5
+    """
     cls = dataclasses.dataclass(frozen=True, kw_only=True)(cls)
     settings = settings_of(cls).values()
     leaves, others = ([field.name for field in settings if field.is_leaf == wanted] for wanted in (True, False))
@@ -218,6 +241,20 @@ def part(cls: type[T]) -> type[T]:
 
     In the slot `fill`, its setting `weight` is the flag `--fill.weight` and the column `fill.weight`. Its numbers are
     traced, so sweeping them compiles nothing more.
+
+    Args:
+        cls: A class with an annotated `setting` for each field, and the methods that its slot calls.
+
+    Examples:
+        >>> from sweep_jax import part, setting
+        >>> @part
+        ... class Decay:
+        ...     power: float = setting(1.0, "How fast the step size falls.", at_least=0)
+        ...
+        ...     def __call__(self, done):
+        ...         return (1 - done) ** self.power
+        >>> Decay(power=2.0)(0.5)
+        0.25
     """
     return config(cls)
 
@@ -256,7 +293,19 @@ class RunSettings:
 
 @config
 class RunConfig(RunSettings):
-    """The settings that the engine itself reads. An algorithm's config extends it."""
+    """The settings that the engine itself reads. An algorithm's config extends it.
+
+    Attributes:
+        seed: Runs with one seed see the same random draws.
+        rounds: The number of steps.
+        eval_every: The rounds between evaluations.
+        layout: "serial", "wide", or "auto" for the one that suits the device.
+
+    Examples:
+        >>> from sweep_jax import RunConfig
+        >>> RunConfig(rounds=5).eval_every
+        10
+    """
 
     seed: int = setting(0, "Seed of the run. Runs with one seed see the same random draws.", at_least=0)
     rounds: int = setting(100, "Training rounds (T).", at_least=1, at_most=100_000_000)

@@ -18,7 +18,16 @@ Scalar: TypeAlias = float | jax.Array  # a setting's number, which is traced whi
 
 
 class Mean(NamedTuple):
-    """A step metric whose rounds count unequally: the curve shows sum(weight * value) / sum(weight)."""
+    """A step metric whose rounds count unequally: the curve shows sum(weight * value) / sum(weight).
+
+    Attributes:
+        value: The round's scalar. It may be NaN where the weight is 0.
+        weight: A scalar of at least 0.
+
+    Examples:
+        >>> from sweep_jax import Mean
+        >>> metrics = {"loss_of_arrivals": Mean(value=0.7, weight=3)}  # three devices arrived in this round
+    """
 
     value: ArrayLike
     weight: ArrayLike

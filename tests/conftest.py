@@ -1,9 +1,13 @@
 import json
 import os
+import runpy
+import signal
+import sys
 from pathlib import Path
 
 import jax
 import pytest
+from absl import flags
 
 from tests import manual
 
@@ -55,6 +59,26 @@ def _quick_compiles():
 
 quick_compiles = pytest.fixture(_quick_compiles, name="quick_compiles")
 quick_module = pytest.fixture(_quick_compiles, name="quick_module", scope="module")
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Run a command's module, or a script by its name, in this process. Its flags and global settings are put back."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(module, *arguments):
+        before = set(flags.FLAGS)
+        try:
+            with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
+                patch.setattr(signal, "signal", lambda *_: None)
+                patch.setattr(jax.config, "update", lambda *_: None)
+                patch.setattr(sys, "argv", ["command", *map(str, arguments)])
+                runpy.run_module(module, run_name="__main__") if isinstance(module, str) else module.main()
+        finally:
+            flags.FLAGS.remove_flag_values([name for name in flags.FLAGS if name not in before])
+        return stop.value.code or 0, "".join(capsys.readouterr())
+
+    return run
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ class Stream(NamedTuple):
 
 def stream_of(capture: Capture, recipe: Recipe) -> Stream:
     kept, time, transmitter, remarks = _comparable_packets(capture, recipe)
-    return Stream(_channels(capture, kept), time, transmitter, tuple(remarks))
+    return Stream(_channels(capture, kept, recipe), time, transmitter, tuple(remarks))
 
 
 def _first_stream(capture: Capture) -> int:
@@ -74,13 +74,15 @@ def _of_transmitter(capture: Capture, recipe: Recipe, usable: np.ndarray) -> np.
     return usable & (capture.transmitter == chosen[0])
 
 
-def _channels(capture: Capture, kept: np.ndarray) -> np.ndarray:
+def _channels(capture: Capture, kept: np.ndarray, recipe: Recipe) -> np.ndarray:
     """CSI (packet, data subcarrier, antenna) of these packets."""
     stream = _first_stream(capture)
     antennas = np.flatnonzero(capture.measured[kept[0], :, stream])
     if capture.ports is not None:  # the strongest antenna takes the first chain, which changes between captures
         antennas = antennas[np.argsort(capture.ports[kept[0], antennas], kind="stable")]
     subcarriers = np.flatnonzero(capture.carries_data)
+    if recipe.recipe == "amplitude":  # its bins join neighbours, so they must rise in frequency
+        subcarriers = subcarriers[np.argsort(capture.subcarriers[subcarriers])]
     subcarriers = subcarriers[:: -(-len(subcarriers) * max(len(antennas) - 1, 1) // _MAX_CHANNELS)]
     csi = capture.csi[..., stream].take(subcarriers, axis=1)
     if not np.array_equal(antennas, np.arange(csi.shape[2])):

@@ -81,9 +81,19 @@ def make_views(
         present: (sample, receiver) marks the views that were recorded. The others are never read, and may be NaN.
         recording: (sample,) what each sample was cut from. A random split never divides a recording.
         class_names: A name for each class in sorted order, or a table that the labels index.
+        test_fraction: The share to test on, without `test`.
+        split_seed: The seed of both splits.
         validation_fraction: The share of the training samples to hold out for choosing settings.
         note: A label such as "semi-synthetic", which every report shows.
         source: What messages call these arrays.
+
+    Examples:
+        >>> import numpy as np
+        >>> from crews_jax import make_views
+        >>> x = np.random.default_rng(0).normal(size=(40, 3, 8, 5))
+        >>> data = make_views(x, ["push", "sweep"] * 20)
+        >>> data.receivers, data.view_shape, data.class_names
+        (3, (8, 5), ('push', 'sweep'))
     """
     x = np.asarray(x)
     if x.ndim != 4 or not x.size:

@@ -100,6 +100,24 @@ def score_subsets(run: TrainedRun, members: ArrayLike | None = None) -> SubsetSc
     """Encode the test samples once, and score each distinct, non-empty row of `members` (subset, receiver).
 
     By default these are all 2^K - 1 subsets, for up to 12 receivers.
+
+    Args:
+        run: From `load_run`.
+        members: Booleans.
+
+    Returns:
+        `members` and their `accuracy` (subset,), with the methods `shapley_values` and `expected_accuracy`.
+
+    Examples:
+        >>> import numpy as np
+        >>> from crews_jax import CREWS, CrewsConfig, load_run, make_views, score_subsets
+        >>> x = np.random.default_rng(0).normal(size=(40, 3, 8, 5))
+        >>> data = make_views(x, ["push", "sweep"] * 20)
+        >>> from sweep_jax import sweep
+        >>> results = sweep(CREWS, [CrewsConfig(rounds=2)], data=data, out="gestures")
+        >>> run = load_run("gestures", data=data)
+        >>> score_subsets(run).accuracy.shape
+        (7,)
     """
     receivers = run.data.receivers
     if members is None and receivers > subsets.MAX_ENUMERATED:

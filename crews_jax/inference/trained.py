@@ -60,11 +60,32 @@ _AT_TEST = (
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TrainedRun:
-    """A trained model with its settings and data. Receivers are numbered from 1, as in every file and report."""
+    """A trained model with its settings and data. Receivers are numbered from 1, as in every file and report.
+
+    Attributes:
+        config: Its settings.
+        data: What it was trained on.
+        model: The weights: "encoders", with a leading axis of receivers, and "server".
+
+    Examples:
+        >>> import numpy as np
+        >>> from crews_jax import CREWS, CrewsConfig, load_run, make_views
+        >>> x = np.random.default_rng(0).normal(size=(40, 3, 8, 5))
+        >>> data = make_views(x, ["push", "sweep"] * 20)
+        >>> from sweep_jax import sweep
+        >>> results = sweep(CREWS, [CrewsConfig(rounds=2)], data=data, out="gestures")
+        >>> run = load_run("gestures", data=data)
+        >>> run.logits({3: x[:4, 2], 1: x[:4, 0]}).shape  # receiver 2 did not arrive
+        (4, 2)
+        >>> run.encode(1, x[:4, 0]).shape
+        (4, 32)
+        >>> run.confusion().sum().item()
+        8.0
+    """
 
     config: CrewsConfig
     data: Views
-    model: dict[str, PyTree]  # "encoders", with a leading axis of receivers, and "server"
+    model: dict[str, PyTree]
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -76,7 +97,12 @@ class TrainedRun:
         return segment.evaluation_key(self.config)
 
     def encode(self, receiver: int, x: ArrayLike) -> jax.Array:
-        """Eq 2 at one receiver: its view (sample, time, feature), in the data's own units, to z (sample, ...)."""
+        """Eq 2 at one receiver: its view (sample, time, feature), in the data's own units, to z (sample, ...).
+
+        Args:
+            receiver: Its number, from 1.
+            x: Its view.
+        """
         if receiver not in range(1, self.data.receivers + 1):
             raise InputError(f"There is no receiver {receiver!r}; they are numbered from 1 to {self.data.receivers}.")
         x = np.asarray(x)
@@ -92,22 +118,37 @@ class TrainedRun:
         """The logits (sample, class) from the views of whichever receivers arrived, listed in their order of arrival.
 
         An absent receiver's slot stays where its number puts it, as under the condition `loss`.
+
+        Args:
+            arrived: Views (sample, time, feature) in the data's own units, by the receiver's number.
         """
         features = {receiver: self.encode(receiver, x) for receiver, x in arrived.items()}
         return self.fuse(*export.server_inputs(features, self.data.receivers))
 
     def predict(self, arrived: Mapping[int, ArrayLike]) -> np.ndarray:
-        """The name of the most likely class, (sample,)."""
+        """The name of the most likely class, (sample,).
+
+        Args:
+            arrived: Views (sample, time, feature) in the data's own units, by the receiver's number.
+        """
         return np.array(self.class_names)[self.logits(arrived).argmax(axis=1)]
 
     def evaluate(self, **changes: Value) -> dict[str, float]:
-        """The sweep's test metrics, under other test settings such as `test_condition` or `relocated_pairs`."""
+        """The sweep's test metrics, under other test settings such as `test_condition` or `relocated_pairs`.
+
+        Args:
+            **changes: Settings that only the test depends on, by name.
+        """
         return {
             name: float(value) for name, value in _accuracies(*self._at_test(changes), self.model, self.key).items()
         }
 
     def confusion(self, **changes: Value) -> np.ndarray:
-        """(true class, predicted class): the expected numbers of test samples, under `changes` as in `evaluate`."""
+        """(true class, predicted class): the expected numbers of test samples, under `changes` as in `evaluate`.
+
+        Args:
+            **changes: Settings that only the test depends on, by name.
+        """
         return np.asarray(_confusion(*self._at_test(changes), self.model, self.key))
 
     def _at_test(self, changes: Mapping[str, Value]) -> tuple[CrewsConfig, Views]:
@@ -127,7 +168,12 @@ class TrainedRun:
         return config, data
 
     def export(self, folder: str | Path, format: str = "jax") -> Path:
-        """Write each encoder and the server into a new folder, as `jax.export` files or, with "onnx", as ONNX."""
+        """Write each encoder and the server into a new folder, as `jax.export` files or, with "onnx", as ONNX.
+
+        Args:
+            folder: It must be new or empty.
+            format: "jax" or "onnx".
+        """
         if format not in export.FORMATS:
             raise InputError(f"--format={format}: must be {' or '.join(export.FORMATS)}.")
         # ONNX has neither the kernels of one device nor much use for bfloat16.
@@ -136,7 +182,13 @@ class TrainedRun:
         return export.write_parts(Path(folder).expanduser(), *model, self.data, format)
 
     def fuse(self, z: ArrayLike, present: ArrayLike, order: ArrayLike) -> np.ndarray:
-        """Eq 6: the logits (sample, class) from z (receiver, sample, ...) and `present` (receiver, sample)."""
+        """Eq 6: the logits (sample, class) from z (receiver, sample, ...) and `present` (receiver, sample).
+
+        Args:
+            z: What `encode` gave for each receiver. An absent one's values are not read.
+            present: Which of them arrived.
+            order: (receiver,) the receivers, from 0, as they arrived.
+        """
         return np.asarray(_fuse(networks_of(self.config, self.data), self.server, z, present, order))
 
     @functools.cached_property
@@ -155,6 +207,17 @@ def load_run(folder: str | Path, run_id: str | None = None, data: Views | None =
         run_id: From its `runs.csv`. A folder with one run needs none.
         data: The data, if the sweep was given it as `data=`.
         **settings: Your own objects, such as `encoder`, which a folder does not store; or `dataset` if it has moved.
+
+    Examples:
+        >>> import numpy as np
+        >>> from crews_jax import CREWS, CrewsConfig, load_run, make_views
+        >>> x = np.random.default_rng(0).normal(size=(40, 3, 8, 5))
+        >>> data = make_views(x, ["push", "sweep"] * 20)
+        >>> from sweep_jax import sweep
+        >>> results = sweep(CREWS, [CrewsConfig(rounds=2)], data=data, out="gestures")
+        >>> run = load_run("gestures", data=data)
+        >>> run.class_names
+        ('push', 'sweep')
     """
     if run_id is None:
         run_id, *others = run_ids(folder)

@@ -19,11 +19,24 @@ Settings = TypeVar("Settings", bound=NetworkSettings)
 
 
 class Arrivals(NamedTuple):
-    """What one round brings to the server."""
+    """What one round brings to the server.
 
-    present: jax.Array  # (receiver,) bool
-    order: jax.Array  # (receiver,) the receivers from the first to arrive to the last, absent ones included
-    metrics: Mapping[str, Any] | None = None  # scalars to report, such as the time that the round took
+    Attributes:
+        present: (receiver,) whether each arrived.
+        order: (receiver,) the receivers, from 0, from the first to arrive to the last. Absent ones are included.
+        metrics: Scalars to report, such as the time that the round took.
+
+    Examples:
+        >>> import jax
+        >>> from crews_jax import Arrivals
+        >>> def exponential_delays(config, data, key, t):
+        ...     seconds = 0.3 * jax.random.exponential(key, (data.receivers,))
+        ...     return Arrivals(seconds <= config.window, seconds.argsort())
+    """
+
+    present: jax.Array
+    order: jax.Array
+    metrics: Mapping[str, Any] | None = None
 
 
 Process = Callable[[NetworkSettings, Views, jax.Array, jax.Array], Arrivals]  # (config, data, key, t)

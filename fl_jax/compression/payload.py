@@ -17,7 +17,22 @@ class CompressionSettings:
 
 
 class Compressed(NamedTuple):
-    vector: jax.Array  # (d,) as the server decodes it
+    """What a compressor returns.
+
+    Attributes:
+        vector: (d,) the update as the server decodes it.
+        bits: What it takes to send.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> from fl_jax import Compressed
+        >>> def half_precision(vector, key):
+        ...     return Compressed(vector.astype(jnp.float16).astype(vector.dtype), bits=16 * vector.size)
+        >>> half_precision(jnp.ones(3), None).bits
+        48
+    """
+
+    vector: jax.Array
     bits: Numbers
 
 

@@ -95,9 +95,20 @@ def make_dataset(
         test: (samples,) true for test samples. Without it, `test_fraction` of each class is drawn.
         client: (samples,) the number or name of the device that holds each sample.
         recording: (samples,) what each sample was cut from. A random split never divides a recording.
-        task, sample_kind, test_fraction, validation_fraction, split_seed: As the flags of those names.
+        task: "classification" or "regression".
+        sample_kind: What a sample is, as for `--sample_kind`. By default its shape tells.
+        test_fraction: The share to test on, without `test`.
+        validation_fraction: The share of the training samples to hold out for choosing settings.
+        split_seed: The seed of both splits.
         note: A label such as "synthetic", which every report shows.
         source: Names the data in messages.
+
+    Examples:
+        >>> import numpy as np
+        >>> from fl_jax import make_dataset
+        >>> data = make_dataset(np.random.default_rng(0).normal(size=(100, 5)), ["on", "off"] * 50)
+        >>> len(data.train.label)
+        80
     """
     for name, share in {"test_fraction": test_fraction, "validation_fraction": validation_fraction}.items():
         if not 0 <= share < 1:

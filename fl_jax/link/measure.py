@@ -32,7 +32,15 @@ def _has_uplink(run: LinkConfig) -> bool:
 
 @config
 class LinkConfig:
-    """One link. Noise power is 1."""
+    """One link. Noise power is 1.
+
+    Each setting of `fl-link` is a keyword argument, with the same name and default.
+
+    Examples:
+        >>> from fl_jax import LinkConfig
+        >>> LinkConfig(snr_db=10.0).antennas
+        20
+    """
 
     antennas: int = setting(20, "The server's antennas (M).", at_least=1, at_most=MAX_ANTENNAS)
     coherence_slots: int = setting(100, "The slots of a coherence block (T_K).", at_least=1, at_most=MAX_BLOCK_SLOTS)
@@ -82,7 +90,19 @@ def measure_links(
     chunk_size: int | None = None,
     progress: Callable[[str, int, int], None] | None = None,
 ) -> pd.DataFrame:
-    """A row for each config: its settings, and each figure as NAME, NAME_measured and NAME_standard_error."""
+    """A row for each config: its settings, and each figure as NAME, NAME_measured and NAME_standard_error.
+
+    Args:
+        configs: The links, such as from `grid`.
+        chunk_size: The most settings in one compiled call.
+        progress: Called with a phase, the work done and the total.
+
+    Examples:
+        >>> from fl_jax import LinkConfig, measure_links
+        >>> links = measure_links([LinkConfig(snr_db=10.0, realizations=100)])
+        >>> round(links["dynamic_rate"].item(), 2)
+        2.75
+    """
     runs = check_links(configs, chunk_size)
     fields = np.array([allocate(r.antennas, r.coherence_slots, r.snr_db, r.allocation, r.pilot_gain) for r in runs]).T
     sharing = collections.defaultdict(list)

@@ -24,21 +24,48 @@ class UplinkSettings(PhySettings):
 
 
 class Sent(NamedTuple):
-    """One vector from each of a round's K devices."""
+    """One vector from each of a round's K devices.
 
-    vectors: jax.Array  # (K, d), after compression
-    weights: jax.Array  # (K,) B_k / B
-    bits: jax.Array  # (K,) what each vector takes in a digital link
-    in_use: jax.Array  # (s,) the symbols in which any device has something to send
-    path_gains: jax.Array  # (K,) beta_k
-    gains: jax.Array  # (K,) beta_k ||h_k||^2 as the round opens
+    Attributes:
+        vectors: (K, d), after compression.
+        weights: (K,) each device's share of the samples, B_k / B.
+        bits: (K,) what each vector takes in a digital link.
+        in_use: (s,) the symbols in which any device has something to send.
+        path_gains: (K,) beta_k.
+        gains: (K,) beta_k ||h_k||^2 as the round opens.
+
+    Examples:
+        >>> from fl_jax import Received, Sent
+        >>> def only_strong(sent: Sent, key):
+        ...     return Received(sent.vectors, sent.weights * (sent.gains > 10), slots=sent.bits.sum() / 2)
+    """
+
+    vectors: jax.Array
+    weights: jax.Array
+    bits: jax.Array
+    in_use: jax.Array
+    path_gains: jax.Array
+    gains: jax.Array
 
 
 class Received(NamedTuple):
-    """Rows whose weighted mean is the server's estimate of the mean of the vectors."""
+    """Rows whose weighted mean is the server's estimate of the mean of the vectors.
 
-    vectors: jax.Array  # (K, d), or one row if the server hears only their sum
-    weights: jax.Array  # of the rows: B_k / B for one that arrived, and 0 for one that did not
+    Attributes:
+        vectors: (K, d), or one row if the server hears only their sum.
+        weights: One for each row: B_k / B if it arrived, and 0 if it did not.
+        slots: The time that the uplink took.
+
+    Examples:
+        >>> import jax
+        >>> from fl_jax import Received
+        >>> def lossy(sent, key):
+        ...     arrives = jax.random.bernoulli(key, 0.9, sent.weights.shape)
+        ...     return Received(sent.vectors, sent.weights * arrives, slots=sent.bits.sum() / 2)
+    """
+
+    vectors: jax.Array
+    weights: jax.Array
     slots: ArrayLike
 
 

@@ -21,6 +21,7 @@ from sweep_jax.commands.flags import define_part_flags
 from sweep_jax.commands.notices import show_only_our_warnings
 from sweep_jax.errors import InputError, warn
 from sweep_jax.unused import overridden_flags
+from wireless_jax import __version__
 
 _LIBRARY_FLAGS = ("absl", "chex", "flax", "jax", "orbax", "etils")
 
@@ -36,6 +37,9 @@ def run_program(main: Callable[..., object], doc: str | None, takes_arguments: b
             if hasattr(signal, "SIGPIPE"):  # `--help | head` closes the pipe early
                 signal.signal(signal.SIGPIPE, signal.SIG_DFL)
             print(_usage(doc or ""))
+            sys.exit(0)
+        if "--version" in argv[1:]:
+            print(f"wireless-jax {__version__}")
             sys.exit(0)
         try:
             define_part_flags(argv := flagfile.expand(argv))
@@ -97,4 +101,6 @@ def _usage(doc: str) -> str:
                 default = "" if flag.default in (None, "", []) else f"={flag.default}"
                 lines.append(f"  --{flag.name}{default}")
                 lines.append(textwrap.fill(flag.help, 110, initial_indent=" " * 6, subsequent_indent=" " * 6))
-    return "\n".join([*lines, "  --flagfile\n      A file of flags, one on each line."])
+    return "\n".join(
+        [*lines, "  --flagfile\n      A file of flags, one on each line.\n  --version\n      Print the version."]
+    )

@@ -1,23 +1,21 @@
 """Tables and plots for a paper, from one or more result folders.
 
+sweep-report results/snr --x=snr_db --panel=pilot_overhead --label=plmf=PLMF --out=paper
 sweep-report results/first results/second --target=0.95 --against=slots --compare=scheme=conventional
 """
 
-import difflib
 import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
-from sweep_jax.commands import terminal
+from sweep_jax.commands import paper_flags, terminal
 from sweep_jax.commands.program import run_program
 from sweep_jax.errors import InputError, warn
 from sweep_jax.store import files
 from sweep_jax.store.folder import new_folder
-from sweep_jax.store.listing import joined_notes
 from sweep_jax.store.results import all_warnings, load_results
-from sweep_jax.types import Value
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -27,7 +25,7 @@ FLAGS = flags.FLAGS
 
 def define_flags() -> None:
     flags.DEFINE_string("out", None, "A new folder for the report; by default one under results/.")
-    flags.DEFINE_string("metric", None, "What the heat maps, the target and the differences show; by default accuracy.")
+    flags.DEFINE_string("metric", None, "What the figures and tables show; by default accuracy.")
     flags.DEFINE_enum("better", None, ("higher", "lower"), "Which way that metric is better, if it is not declared.")
     flags.DEFINE_string("against", "round", "The x-axis of curves, and the unit of the time to target, such as slots.")
     flags.DEFINE_float("target", None, "The metric's value to reach; by default 90% of the best accuracy.")
@@ -44,35 +42,32 @@ def report(folders: Sequence[str]) -> None:
         raise InputError(f"No run has finished yet in {', '.join(folders)}.")
 
     from sweep_jax.bounds.report import verdict_sections
-    from sweep_jax.reports import page, publication, study, summary
+    from sweep_jax.reports import page, publication, selection, study, summary
 
     for condition in FLAGS.only:
-        results = _keep(results, condition)
+        name, _, values = condition.partition("=")
+        results = selection.keep(results, name, values.split(","))
+    if not results.sizes["run"]:
+        raise InputError("--only: no run has all of these values.")
     questions, verdicts = _questions(results), verdict_sections(results)
     results = _with_direction(results, questions)
+    main = paper_flags.main_result(results, questions.metric)
     sections = [*verdicts, *study.sections(results, questions)]
+    place = [section.name for section in sections].index("final")
+    sections[place:place] = main.sections
     out = new_folder(FLAGS.out, "sweep-report")
     files.write_csv(out / "runs.csv", summary.final_table(results))
     files.write_csv(out / "summary.csv", summary.summarise(results))
     publication.write_for_paper(out, sections, results.attrs["note"], all_warnings(results))
+    written = paper_flags.write(main, out)
     path = page.write_results_page(out, results, sections)
     terminal.print_summary(results)
     for section in verdicts:
         terminal.print_table(section.table, section.heading)
     warn(*all_warnings(results))
+    if written:
+        print(f"For a paper: {', '.join(map(str, written))}")
     print(f"Report: {path}")
-
-
-def _keep(results: "xr.Dataset", condition: str) -> "xr.Dataset":
-    name, _, values = condition.partition("=")
-    _one_of(f"--only={condition}", name, results.attrs["settings"].split())
-    column = results[name].values.tolist()
-    wanted = [_value_in(f"--only={condition}", text, column) for text in values.split(",")]
-    ignored = results["ignored"].values
-    kept = results.isel(
-        run=[value in wanted or name in names.split() for value, names in zip(column, ignored, strict=True)]
-    )
-    return kept.assign_attrs(note=joined_notes(kept["note"].values))
 
 
 def _with_direction(results: "xr.Dataset", questions: Any) -> "xr.Dataset":
@@ -91,10 +86,11 @@ def _with_direction(results: "xr.Dataset", questions: Any) -> "xr.Dataset":
 
 def _questions(results: "xr.Dataset") -> Any:
     from sweep_jax.reports import study, summary
+    from sweep_jax.reports.selection import one_of, value_in
 
     curves = summary.curve_names(results)
-    metric = _one_of(f"--metric={FLAGS.metric}", FLAGS.metric or curves[0], curves)
-    against = _one_of(f"--against={FLAGS.against}", FLAGS.against, ["round", *curves])
+    metric = one_of(f"--metric={FLAGS.metric}", FLAGS.metric or curves[0], curves)
+    against = one_of(f"--against={FLAGS.against}", FLAGS.against, ["round", *curves])
     questions = study.default_questions(results, metric, against)
     table, axes = summary.distinct_runs(results)
     if FLAGS.target is not None:
@@ -105,43 +101,18 @@ def _questions(results: "xr.Dataset") -> Any:
         flag = f"--heat_map={','.join(FLAGS.heat_map)}"
         if len(FLAGS.heat_map) != 2 or len(set(FLAGS.heat_map)) != 2:
             raise InputError(f"{flag}: must name two different swept settings.")
-        questions = questions._replace(heat_map=tuple(_one_of(flag, name, axes) for name in FLAGS.heat_map))
+        questions = questions._replace(heat_map=tuple(one_of(flag, name, axes) for name in FLAGS.heat_map))
     if FLAGS.compare is not None:
         name, _, text = FLAGS.compare.partition("=")
-        values = study.used_values(table, _one_of(f"--compare={FLAGS.compare}", name, axes))
-        baseline = _value_in(f"--compare={FLAGS.compare}", text, values) if text else values[0]
+        values = study.used_values(table, one_of(f"--compare={FLAGS.compare}", name, axes))
+        baseline = value_in(f"--compare={FLAGS.compare}", text, values) if text else values[0]
         questions = questions._replace(compare=(name, baseline))
     return questions
 
 
-def _one_of(flag: str, name: str, known: Sequence[str]) -> str:
-    if name not in known:
-        raise InputError(f"{flag}: these results have no {name} for it; they offer {', '.join(known) or 'nothing'}.")
-    return name
-
-
-def _value_in(flag: str, text: str, values: Sequence[Value]) -> Value:
-    """The value of a setting that the user typed, as it is stored."""
-    distinct = list(dict.fromkeys(values))
-    for value in distinct:
-        if text.strip().lower() == str(value).lower() or (type(value) in (int, float) and _number(text) == value):
-            return value
-    versions = [value for value in distinct if str(value).lower().startswith(f"{text.strip().lower()}#")]
-    if len(versions) == 1:  # a part by its name alone
-        return versions[0]
-    nearest = difflib.get_close_matches(text, list(map(str, distinct)), n=10, cutoff=0)
-    raise InputError(f"{flag}: no run has the value {text!r}; there are {', '.join(nearest)}.")
-
-
-def _number(text: str) -> float | None:
-    try:
-        return float(text)
-    except ValueError:
-        return None
-
-
 def main() -> None:
     define_flags()
+    paper_flags.define_flags()
     run_program(report, __doc__, takes_arguments=True)
 
 

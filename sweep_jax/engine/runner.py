@@ -83,6 +83,13 @@ def sweep(
 
     Raises:
         InputError: A setting, file or folder cannot be used. Nothing has been trained or overwritten.
+
+    Examples:
+        >>> from fl_jax import FL, FLConfig
+        >>> from sweep_jax import grid, sweep
+        >>> results = sweep(FL, grid(FLConfig(clients=4, rounds=2), snr_db=[0, 20], seed=range(2)))
+        >>> dict(results["test_accuracy"].sizes)
+        {'run': 4, 'round': 1}
     """
     check_chunk_size(chunk_size)
     if not checkpoint_seconds >= 0:

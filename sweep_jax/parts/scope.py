@@ -16,7 +16,18 @@ States = Mapping[str, PyTree]  # by the name of the slot
 
 
 class Output(NamedTuple):
-    """What a part returns in place of its plain value, to update its state or to report scalars."""
+    """What a part returns in place of its plain value, to update its state or to report scalars.
+
+    Attributes:
+        value: What the part would otherwise return.
+        state: Its next state, with the shapes that its method `init` gave. None for a part without one.
+        metrics: Scalars by name, each of which becomes a curve.
+
+    Examples:
+        >>> from sweep_jax import Output
+        >>> def zero_fill(heard, previous):
+        ...     return Output(heard.value, metrics={"heard_share": heard.received.mean()})
+    """
 
     value: Any
     state: PyTree = None

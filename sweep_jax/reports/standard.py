@@ -1,14 +1,16 @@
-"""The standard report of a sweep: final metrics, learning curves, and the runs that diverged."""
+"""The standard report of a sweep: what it found, final metrics, learning curves, and the runs that diverged."""
 
+import functools
 import textwrap
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from sweep_jax.reports import summary
+from sweep_jax.reports import findings, summary
 from sweep_jax.reports.page import Section, write_results_page
 from sweep_jax.reports.plots import new_figure, plain, plot_band
 
@@ -23,9 +25,9 @@ def standard_sections(results: xr.Dataset, against: str = "round", also: str | N
     """`against` is the x-axis of the curves: "round", or a metric such as "slots". `also` is one more curve to draw."""
     table, axes = summary.distinct_runs(results)
     diverged = table[table["status"] != "ok"]
-    counts = f"{len(table):,} runs, of which {len(diverged):,} diverged."
     method = "Each figure is a mean over the seeds that did not diverge, with its 95% interval (Student's t)."
-    sections = [Section("final", "Final metrics", f"{counts} {method}", summary.readable(summary.summarise(results)))]
+    sections = findings.sections(results, also or summary.curve_names(results)[0])
+    sections.append(Section("final", "Final metrics", method, summary.readable(summary.summarise(results))))
 
     if (folds := summary.over_folds(results)) is not None:
         text = "Folds share training samples, so their 95% interval is too narrow."
@@ -35,7 +37,9 @@ def standard_sections(results: xr.Dataset, against: str = "round", also: str | N
     learning = [name for name in names if _is_drawn(name) or name == also] or names
     ranked_by = next((name for name in ("validation_accuracy", "validation_mse") if name in names), names[0])
     for metric in learning if len(diverged) < len(table) else ():
-        sections.append(Section(metric, metric, figure=curves_figure(results, metric, against, ranked_by)))
+        figure = curves_figure(results, metric, against, ranked_by)
+        points = functools.partial(curve_points, results, metric, against)
+        sections.append(Section(metric, metric, figure=figure, points=points))
     if len(diverged):
         listed = summary.readable(diverged[[*axes, "seed", "run_id"]])
         sections.append(Section("diverged", "Diverged runs", "They are left out of every mean.", listed))
@@ -53,6 +57,17 @@ def standard_sections(results: xr.Dataset, against: str = "round", also: str | N
 def _is_drawn(metric: str) -> bool:
     """The other scores follow these closely, and each figure takes a good part of a second."""
     return (summary.is_score(metric) or "loss" in metric) and not metric.startswith(("worst_device_", "test_macro_"))
+
+
+def curve_points(results: xr.Dataset, metric: str, against: str) -> pd.DataFrame:
+    """A row for each setting and evaluation, with the mean over seeds and the half-width of its 95% interval."""
+    table, axes = summary.distinct_runs(results)
+    values = results[metric].values
+    x, curves = np.broadcast_to(results[against].values, values.shape), []
+    for setting, runs in summary.by_setting(table[table["status"] == "ok"], axes):
+        mean, interval = summary.mean_interval(values[runs.index])
+        curves.append(pd.DataFrame(setting | {against: x[runs.index].mean(0), "mean": mean, "interval": interval}))
+    return pd.concat(curves).dropna(subset=["mean"])
 
 
 def curves_figure(results: xr.Dataset, metric: str, against: str, ranked_by: str) -> Figure:

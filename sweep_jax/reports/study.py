@@ -43,13 +43,21 @@ def sections(results: xr.Dataset, questions: Questions) -> list[Section]:
     if heat_map:
         figure = figures.heat_maps(results, metric, *heat_map)
         text = "Means over seeds. A grey cell has no run that did not diverge." if figure else "No run uses both."
-        found.append(Section("heat_map", f"{metric} by {' and '.join(heat_map)}", text, figure=figure))
+        found.append(
+            Section(
+                "heat_map",
+                f"{metric} by {' and '.join(heat_map)}",
+                text,
+                figure=figure,
+                points=lambda: summary.summarise(results, [metric]),
+            )
+        )
     if target is not None:
         table = comparisons.time_to_target(results, metric, target, against)
         heading = f"{against} at which {metric} reaches {target:g}"
         text = "Taken at the first evaluation that meets the target, and given only where every seed met it."
         figure = figures.intervals(table, axes, against, heading, zero_line=False)
-        found.append(Section("target", heading, text, summary.readable(table), figure))
+        found.append(Section("target", heading, text, summary.readable(table), figure, table.copy))
     if compare:
         equal = against if against != metric and comparisons.is_spent(results, against) else "round"
         table = comparisons.paired_differences(results, metric, *compare, equal)
@@ -60,5 +68,5 @@ def sections(results: xr.Dataset, questions: Questions) -> list[Section]:
         if equal != "round":
             text += f" A pair is compared at the most {against} that both runs spent, by linear interpolation."
         figure = figures.intervals(table, axes, "difference", heading, zero_line=True)
-        found.append(Section("differences", heading, text, summary.readable(table), figure))
+        found.append(Section("differences", heading, text, summary.readable(table), figure, table.copy))
     return [*found, shared_settings]

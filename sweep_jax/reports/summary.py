@@ -59,6 +59,25 @@ def curve_names(results: xr.Dataset) -> list[str]:
     )
 
 
+def number_names(results: xr.Dataset) -> list[str]:
+    """The metrics that have a final number."""
+    singles = [
+        str(name) for name, each in results.data_vars.items() if each.dims == ("run",) and each.dtype.kind in "if"
+    ]
+    return [*curve_names(results), *singles]
+
+
+def replicate_of(runs: pd.DataFrame) -> pd.Series:
+    """What an interval is taken over: the fold if these runs have several, and otherwise the seed."""
+    return runs["fold" if "fold" in runs and runs["fold"].nunique() > 1 else "seed"]
+
+
+def replicates(runs: pd.DataFrame, metric: str) -> pd.Series:
+    """One setting's final `metric` for each seed or fold, without the runs that diverged."""
+    is_good = (runs["status"] == "ok").to_numpy()
+    return runs[metric][is_good].groupby(replicate_of(runs)[is_good].to_numpy()).mean()
+
+
 def final_table(results: xr.Dataset) -> pd.DataFrame:
     """A row for each run: its settings, status, each metric at its last round, and its id."""
     last = np.searchsorted(results["round"].values, results["rounds"].values)

@@ -45,6 +45,12 @@ def atomic_write(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def require_new(*paths: Path) -> None:
+    for path in paths:
+        if path.exists() or not path.parent.is_dir():
+            raise InputError(f"{path} {'exists, and will not be overwritten' if path.exists() else 'is in no folder'}.")
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic_write(path) as partial:
         partial.write_text(text, encoding="utf-8")

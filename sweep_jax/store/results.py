@@ -118,6 +118,19 @@ def load_results(*folders: str | Path) -> "xr.Dataset":
     """Read the finished runs of one or more result folders of the same command, even while a sweep writes them.
 
     A run whose record is damaged is left out with a warning.
+
+    Args:
+        *folders: Each the `out` of a sweep.
+
+    Returns:
+        The curves over `run` and `round`, as `sweep` gives them.
+
+    Examples:
+        >>> from fl_jax import FL, FLConfig
+        >>> from sweep_jax import load_results, sweep
+        >>> results = sweep(FL, [FLConfig(clients=4, rounds=2)], out="first")
+        >>> load_results("first")["status"].item()
+        'ok'
     """
     damaged: list[str] = []
     rows: dict[str, Json] = {}
@@ -160,7 +173,21 @@ def load_results(*folders: str | Path) -> "xr.Dataset":
 
 
 def load_config(folder: str | Path, run_id: str, config_type: type[T], **overrides: object) -> T:
-    """Rebuild a run's config. A user's own part is only its label there, unless it is given again as an override."""
+    """Rebuild a run's config. A user's own part is only its label there, unless it is given again as an override.
+
+    Args:
+        folder: The `out` of a sweep.
+        run_id: From its results or its `runs.csv`.
+        config_type: The algorithm's config class.
+        **overrides: Settings to change, and your own parts.
+
+    Examples:
+        >>> from fl_jax import FL, FLConfig
+        >>> from sweep_jax import load_config, sweep
+        >>> results = sweep(FL, [FLConfig(clients=4, rounds=2)], out="first")
+        >>> load_config("first", results["run_id"].item(), FLConfig).clients
+        4
+    """
     return stored_config(config_type, ResultFolder(folder).row(run_id)["settings"], overrides)
 
 
@@ -180,7 +207,19 @@ def stored_config(config_type: type[T], stored: Mapping[str, Json], overrides: M
 
 
 def load_model(folder: str | Path, run_id: str) -> dict[str, PyTree]:
-    """The nested dict of arrays that `Algorithm.model` gave for a finished run."""
+    """The nested dict of arrays that `Algorithm.model` gave for a finished run.
+
+    Args:
+        folder: The `out` of a sweep.
+        run_id: From its results or its `runs.csv`.
+
+    Examples:
+        >>> from fl_jax import FL, FLConfig
+        >>> from sweep_jax import load_model, sweep
+        >>> results = sweep(FL, [FLConfig(clients=4, rounds=2)], out="first")
+        >>> load_model("first", results["run_id"].item())["theta"].shape
+        (4810,)
+    """
     if not ResultFolder(folder).model_path(run_id).exists():
         raise InputError(f"{folder} has no model of run {run_id}: it is unknown, unfinished or diverged.")
     model: dict[str, PyTree] = {}

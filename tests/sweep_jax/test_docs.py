@@ -7,7 +7,7 @@ import pytest
 
 from tests import manual
 
-PAGES = [manual.DOCS.parent / "README.md", *sorted(manual.DOCS.glob("*.md"))]
+PAGES = [manual.DOCS.parent / "README.md", manual.DOCS.parent / "CONTRIBUTING.md", *sorted(manual.DOCS.rglob("*.md"))]
 
 
 def test_a_sweep_from_python(run_examples):

@@ -96,8 +96,16 @@ def test_the_command_merges_folders_into_files_for_a_paper(tmp_path):
     paper = tmp_path / "paper"
     assert pd.read_csv(paper / "summary.csv")["runs"].tolist() == [2] * 4
     figures = {path.stem for path in paper.glob("figures/*.pdf") if path.read_bytes().startswith(b"%PDF")}
-    assert figures == {"test_accuracy", "train_loss", "heat_map", "target", "differences"}
-    assert {path.stem for path in paper.glob("tables/*.tex")} == {"final", "target", "differences"}
+    assert figures == {path.stem for path in paper.glob("figures/*.csv")}
+    assert figures == {"main", "test_accuracy", "train_loss", "heat_map", "target", "differences"}
+    assert {path.stem for path in paper.glob("tables/*.tex")} == {
+        "main",
+        "best",
+        "effects",
+        "final",
+        "target",
+        "differences",
+    }
     assert "<i>" not in (paper / "report.html").read_text()
 
     for flag, message in [("--out=paper", "is not empty"), ("--compare=width", "they offer learning_rate, label")]:

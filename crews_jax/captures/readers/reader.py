@@ -35,6 +35,15 @@ def read_csi(path: str | Path, chip: str | None = None, allow_cut_off: bool = Fa
 
     Raises:
         CaptureError: An `InputError` that names the file and its fault.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from crews_jax import read_csi
+        >>> from crews_jax.commands.example_lab import write_lab
+        >>> write_lab(Path("lab"), takes=1, seconds=2.0)
+        >>> capture = read_csi("lab/door/wave1.csv")
+        >>> capture.format, capture.csi.shape[1:]
+        ('ESP32, 20 MHz', (64, 1, 1))
     """
     path = Path(path).expanduser()
     chip = known_chip(chip)

@@ -3,8 +3,6 @@
 import contextlib
 import csv
 import re
-import runpy
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -27,13 +25,10 @@ def program(name):
 
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    """The first commands of the manual's page, as they stand there."""
-    folder = tmp_path_factory.mktemp("manual")
-    runpy.run_path(str(EXAMPLES / "simulated_lab.py"))["write_lab"](folder / "lab")
-    for line in re.search(r"```sh\n(.*?)```", manual.page("deployment.md"), re.DOTALL)[1].splitlines()[1:]:
-        name, *flags = shlex.split(line)
-        subprocess.run([*program(name), *flags], cwd=folder, check=True, capture_output=True)
+def lab(tmp_path_factory, quick_module):
+    folder = tmp_path_factory.mktemp("tutorial")
+    with contextlib.chdir(folder):
+        manual.run_tutorial("captures")
     return folder
 
 

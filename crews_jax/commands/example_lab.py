@@ -1,13 +1,17 @@
-"""Write a small lab of simulated ESP32 captures, to try the commands on: python simulated_lab.py FOLDER
+"""Write a small lab of simulated ESP32 captures, to try the commands on.
+
+  python -m crews_jax.commands.example_lab lab
 
 Two boards log about 20 packets a second at uneven times. A person moves at one of three paces, which changes the
 length of one path among the room's fixed ones. The data is synthetic, and says nothing of real accuracy.
 """
 
-import sys
 from pathlib import Path
 
 import numpy as np
+
+from sweep_jax import InputError
+from sweep_jax.commands.program import run_program
 
 PACES = {"still": 0.0, "sway": 0.06, "wave": 0.25}  # the path's speed in m/s
 RECEIVERS = ("door", "window")
@@ -47,5 +51,11 @@ def write_lab(folder: Path, takes: int = 10, seconds: float = 30.0) -> None:
         (folder / manifest).write_text("\n".join(lines) + "\n")
 
 
+def main(folders: list[str]) -> None:
+    if len(folders) != 1 or Path(folders[0]).exists():
+        raise InputError("Name one folder that does not exist yet.")
+    write_lab(Path(folders[0]))
+
+
 if __name__ == "__main__":
-    write_lab(Path(sys.argv[1]))
+    run_program(main, __doc__, takes_arguments=True)

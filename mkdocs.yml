@@ -1,0 +1,51 @@
+site_name: wireless-jax
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+strict: true
+validation:
+  omitted_files: warn
+  anchors: warn
+  unrecognized_links: warn
+hooks: [docs/hooks.py]
+exclude_docs: |
+  /*.py
+  __pycache__/
+markdown_extensions:
+  - tables
+  - pymdownx.superfences
+  - pymdownx.arithmatex: {generic: true}
+  - toc: {permalink: true}
+extra_javascript: [https://cdn.jsdelivr.net/npm/mathjax@3/es5/tex-mml-chtml.js]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            heading_level: 3
+            members_order: __all__
+            separate_signature: true
+            show_bases: false
+            show_source: false
+            docstring_options: {warn_missing_types: false}
+nav:
+  - Start: index.md
+  - Terms: glossary.md
+  - Tutorials: [tutorials/first-sweep.md, tutorials/own-idea.md, tutorials/captures.md]
+  - Sweeps and reports: [sweeps.md, figures.md, long-sweeps.md, parts.md, extending.md, accelerators.md, speed.md]
+  - Federated learning: [fl.md, fl-round-trip.md, fl-data.md, fl-python.md, fl-results.md, fl-paper.md, fl-equations.md]
+  - CREWS:
+      - crews.md
+      - captures.md
+      - deployment.md
+      - crews-masks.md
+      - crews-python.md
+      - crews-baselines.md
+      - crews-results.md
+      - crews-paper.md
+      - crews-equations.md
+  - Bounds: [bounds.md, fl-bound-proof.md, crews-bound-proof.md]
+  - Reference: [reference.md, Commands and flags: commands.md, formats.md, architecture.md]

@@ -1,0 +1,192 @@
+"""From runs to the means that a figure or a table shows. No swept setting is ever averaged away unasked."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from sweep_jax.errors import InputError, warn
+from sweep_jax.paper.labels import Labels, is_number
+from sweep_jax.reports import selection, summary
+from sweep_jax.store.results import all_warnings
+from sweep_jax.types import Value
+
+MAX_CELLS = 10_000
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Comparison:
+    """Methods by conditions, as `compare` gives them and as `plot` and `table` take them.
+
+    Attributes:
+        data: A row for each point: its settings, the `mean` and the half-width of its 95% `interval` in the results'
+            own units, the `runs` that it covers, those that `diverged`, and the values that `best` chose.
+        metric: What the means are of.
+        x: The setting or curve along the x-axis and the table's columns, if there is one.
+        lines: The settings that tell the lines and rows apart.
+        panel: The setting with a panel for each value, if there is one.
+        better: "higher" or "lower", or None if that is unknown.
+        labels: The words and units to show.
+        is_curve: Whether `x` is the round or a curve, and not a setting.
+        note: The data's label, such as "synthetic".
+        warnings: What the runs were warned of.
+
+    Examples:
+        >>> from fl_jax import FL, FLConfig
+        >>> from sweep_jax import grid, paper, sweep
+        >>> results = sweep(FL, grid(FLConfig(clients=4, rounds=2), snr_db=[0, 20], seed=range(2)))
+        >>> list(paper.compare(results, "snr_db").data)
+        ['snr_db', 'mean', 'interval', 'runs', 'diverged']
+    """
+
+    data: pd.DataFrame
+    metric: str
+    x: str | None
+    lines: tuple[str, ...]
+    panel: str | None
+    better: str | None
+    labels: Labels
+    is_curve: bool
+    note: str
+    warnings: tuple[str, ...]
+
+
+def compare(
+    results: xr.Dataset,
+    x: str | None = None,
+    metric: str | None = None,
+    *,
+    panel: str | None = None,
+    only: Mapping[str, Value] = {},
+    best: str | Sequence[str] = (),
+    one_best: bool = False,
+    labels: Mapping[str, str] = {},
+    order: Mapping[str, Sequence[Value]] = {},
+    scales: Mapping[str, float] = {},
+    better: str | None = None,
+) -> Comparison:
+    """Average a metric over the seeds, for each method and condition.
+
+    Each combination of the swept settings that you do not name is a method. With folds, the interval is over the folds.
+
+    Args:
+        results: From `sweep` or `load_results`.
+        x: A swept setting, against which the final metric is shown. Or "round" or a curve such as "slots".
+        metric: By default the test accuracy, or the first metric that there is.
+        panel: A swept setting with a panel, or a block of rows, for each value.
+        only: Keeps the runs with these values, as in `{"fill": ["plmf", "zero"]}`.
+        best: Settings to choose on validation data, for each method and condition.
+        one_best: Chooses one value for each method instead, by its mean over the conditions.
+        labels: Your words for a setting, a metric, a value, or one setting's value as in "snr_db:0".
+        order: The first values of a setting, as in `{"fill": ["zero", "plmf"]}`. The others follow.
+        scales: A factor on the numbers that are shown of a metric or setting. Accuracies have 100 by default.
+        better: "higher" or "lower", where the metric does not declare it.
+
+    Examples:
+        >>> from fl_jax import FL, FLConfig
+        >>> from sweep_jax import grid, paper, sweep
+        >>> results = sweep(FL, grid(FLConfig(clients=4, rounds=2), snr_db=[0, 20], seed=range(2)))
+        >>> paper.compare(results, "snr_db", order={"snr_db": [20]}).data["snr_db"].tolist()
+        [20.0, 0.0]
+    """
+    for name, wanted in only.items():
+        results = selection.keep(results, name, list(wanted) if isinstance(wanted, list | tuple | range) else [wanted])
+    if not results.sizes["run"]:
+        raise InputError("--only: no run has all of these values.")
+    curves, (table, swept) = summary.curve_names(results), summary.distinct_runs(results)
+    metric = selection.one_of(f"--metric={metric}", metric or curves[0], summary.number_names(results))
+    tuned, is_curve = [best] if isinstance(best, str) else list(best), x not in swept and x in ("round", *curves)
+    named = [("x", x), ("panel", panel), *(("best", name) for name in tuned)]
+    for flag, name in [(flag, name) for flag, name in named[is_curve:] if name is not None]:
+        selection.one_of(f"--{flag}={name}", name, swept)
+        swept.remove(name)
+    if is_curve:
+        selection.one_of(f"--metric={metric}", metric, curves)
+    if bad := [name for name, factor in scales.items() if not 0 < factor < math.inf]:
+        raise InputError(f"--scale={bad[0]}: the factor must be a number above 0.")
+    if better not in (None, "higher", "lower"):
+        raise InputError(f"--better={better}: must be higher or lower.")
+
+    lines = sorted((name for name in swept if name != "fold"), key=lambda name: not _takes_names(table[name]))
+    conditions = [name for name in (panel, None if is_curve else x) if name]
+    values = {name: _in_order(table[name], order.get(name, ()), name) for name in (*lines, *conditions)}
+    if math.prod(len(values[name]) for name in conditions) * table.groupby(lines or (lambda _: 0)).ngroups > MAX_CELLS:
+        raise InputError(f"That makes more than {MAX_CELLS:,} points. Narrow it with --only or --best.")
+    for name in conditions:  # a method that ignores a condition has the same runs under each of its values
+        table = table.assign(**{name: [values[name] if each == summary.UNUSED else each for each in table[name]]})
+        table = table.explode(name)
+    if tuned:
+        table = _chosen(results, table, tuned, lines, conditions, one_best)
+
+    keys = [*conditions[: bool(panel)], *lines, *conditions[bool(panel) :]]
+    places = {name: {value: at for at, value in enumerate(values[name])} for name in keys}
+    cells = sorted(summary.by_setting(table, keys), key=lambda cell: [places[k].get(cell[0][k], -1) for k in keys])
+    points = [
+        setting | point | {name: runs[name].iloc[0] for name in tuned}
+        for setting, runs in cells
+        for point in (_curve(results, runs, str(x), metric) if is_curve else [_final(runs, metric)])
+    ]
+    words = Labels({str(key): text for key, text in labels.items()}, scales, values)
+    idle = [*words.unused([metric, str(x), *keys]), *(f"--order={name}" for name in order if name not in keys)]
+    warn(*(f"{flag} has no effect: nothing of that name is shown." for flag in idle))
+    if not points:
+        raise InputError(f"No run has a value of {metric} to show.")
+    way = better or summary.direction(results, metric)
+    said = results.attrs["note"], tuple(all_warnings(results))
+    return Comparison(pd.DataFrame(points), metric, x, tuple(lines), panel, way, words, is_curve, *said)
+
+
+def _takes_names(column: pd.Series) -> bool:
+    return any(isinstance(value, str) and value not in (summary.UNUSED, "none") for value in column.unique())
+
+
+def _in_order(column: pd.Series, first: Sequence[Value], name: str) -> list[Value]:
+    """Numbers rise, and names keep the order of the sweep."""
+    values = [value for value in dict.fromkeys(column.tolist()) if value != summary.UNUSED]
+    leading = [selection.value_in(f"--order={name}", text, values) for text in first]
+    return list(dict.fromkeys([*leading, *(sorted(values) if all(map(is_number, values)) else values)]))
+
+
+def _chosen(
+    results: xr.Dataset, table: pd.DataFrame, tuned: list[str], lines: list[str], conditions: list[str], one_best: bool
+) -> pd.DataFrame:
+    """The runs with the best mean validation score. A candidate that diverged or lacks a condition loses to others."""
+    judge = next((name for name in ("validation_accuracy", "validation_mse") if name in table), None)
+    if judge is None or table[judge][table["status"] == "ok"].isna().any():
+        raise InputError(
+            "--best chooses on validation data, and some runs have none. Sweep with --validation_fraction."
+        )
+    sign = 1 if summary.lower_is_better(results, judge) else -1
+
+    def rank(runs: pd.DataFrame) -> tuple[float, ...]:
+        scores = [each[judge].mean() for _, each in summary.by_setting(runs, conditions)]
+        return -len(scores), (runs["status"] != "ok").mean(), np.nan_to_num(sign * np.mean(scores), nan=np.inf)
+
+    groups = summary.by_setting(table, lines if one_best else lines + conditions)
+    return pd.concat([min((each for _, each in summary.by_setting(runs, tuned)), key=rank) for _, runs in groups])
+
+
+def _counts(runs: pd.DataFrame) -> dict[str, int]:
+    diverged = int((runs["status"] != "ok").sum())
+    return {"runs": len(runs) - diverged, "diverged": diverged}
+
+
+def _final(runs: pd.DataFrame, metric: str) -> dict[str, Value]:
+    mean, interval = map(float, summary.mean_interval(summary.replicates(runs, metric)))
+    return {"mean": mean, "interval": interval} | _counts(runs)
+
+
+def _curve(results: xr.Dataset, runs: pd.DataFrame, x: str, metric: str) -> list[dict[str, Value]]:
+    good = runs[runs["status"] == "ok"]
+    values = results[metric].values
+    along = np.broadcast_to(results[x].values, values.shape)
+    if good.empty:
+        return [{x: np.nan, "mean": np.nan, "interval": np.nan} | _counts(runs)]
+    by_replicate = pd.DataFrame(values[good.index]).groupby(summary.replicate_of(good).to_numpy()).mean()
+    points = zip(along[good.index].mean(axis=0), *summary.mean_interval(by_replicate), strict=True)
+    known = itertools.filterfalse(lambda point: np.isnan(point[0] + point[1]), points)
+    return [dict(zip((x, "mean", "interval"), point, strict=True)) | _counts(runs) for point in known]

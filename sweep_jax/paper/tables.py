@@ -1,0 +1,165 @@
+"""Methods by conditions, as a booktabs table with the best of each column in bold."""
+
+from math import floor, log10
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sweep_jax.errors import InputError
+from sweep_jax.paper.cells import Comparison
+from sweep_jax.reports import summary
+from sweep_jax.reports.publication import as_latex
+from sweep_jax.store import files
+
+MAX_COLUMNS = 30
+_DAGGER = "\N{DAGGER}"
+
+
+class Cell(NamedTuple):
+    number: str  # such as "93.2 ± 1.2"
+    exponent: int = 0
+    is_best: bool = False
+    is_partial: bool = False  # some of its runs diverged
+
+    def text(self) -> str:
+        return (f"({self.number})e{self.exponent}" if self.exponent else self.number) + _DAGGER * self.is_partial
+
+    def latex(self) -> str:
+        text = self.number.replace("-", "$-$").replace("±", r"$\pm$") if self.number != summary.UNUSED else "--"
+        text = rf"({text})$\times 10^{{{self.exponent}}}$" if self.exponent else text
+        return (rf"\textbf{{{text}}}" if self.is_best else text) + r"$^\dagger$" * self.is_partial
+
+
+class Layout(NamedTuple):
+    columns: list[str]
+    blocks: list[tuple[str, list[tuple[str, list[Cell]]]]]  # each panel's title, and its rows with their names
+    notes: list[str]
+
+
+def table(
+    comparison: Comparison, out: str | Path | None = None, *, digits: int | None = None, math: bool = False
+) -> str:
+    """A LaTeX tabular of mean ± 95% interval, with a row for each method and a column for each value of `x`.
+
+    The best of each column is bold, and a dagger marks a mean without its diverged runs. It needs the booktabs package.
+
+    Args:
+        comparison: From `compare`. If its `x` is a curve, the table has the last point.
+        out: A new file such as "snr.tex".
+        digits: Decimals; by default as many as the intervals justify.
+        math: Passes what your labels have between dollar signs to LaTeX as it is.
+
+    Examples:
+        >>> from fl_jax import FL, FLConfig
+        >>> from sweep_jax import grid, paper, sweep
+        >>> results = sweep(FL, grid(FLConfig(clients=4, rounds=2), snr_db=[0, 20], seed=range(2)))
+        >>> "SNR (dB)" in paper.table(paper.compare(results, "snr_db"))
+        True
+    """
+    columns, blocks, notes = layout(comparison, digits)
+    labels, width = comparison.labels, len(columns) + 1
+
+    def row(*cells: str) -> str:
+        return " & ".join(cells) + r" \\"
+
+    def spanning(text: str, style: str = "", count: int = width, side: str = "l") -> str:
+        return rf"\multicolumn{{{count}}}{{{side}}}{{{style}{as_latex(text, math)}}}"
+
+    lines = [f"% Warning: {' '.join(text.split())}" for text in comparison.warnings]
+    lines += [rf"\begin{{tabular}}{{l{'c' * len(columns)}}}", r"\toprule"]
+    corner = ""
+    if _has_columns(comparison):
+        corner = labels.name(comparison.metric)
+        lines += [row("", spanning(labels.name(str(comparison.x)), "", width - 1, "c")), rf"\cmidrule(l){{2-{width}}}"]
+    lines.append(row(*(as_latex(text, math) for text in (corner, *columns))))
+    for title, rows in blocks:
+        lines += [r"\midrule", *[row(spanning(title, r"\itshape "))] * bool(title)]
+        lines += [row(as_latex(name, math), *(cell.latex() for cell in cells)) for name, cells in rows]
+    lines += [r"\bottomrule", *(row(spanning(note, r"\footnotesize ")) for note in notes), r"\end{tabular}", ""]
+    if out is not None:
+        files.require_new(path := Path(out).expanduser())
+        files.write_text(path, "\n".join(lines))
+    return "\n".join(lines)
+
+
+def as_frame(comparison: Comparison, digits: int | None = None) -> pd.DataFrame:
+    """The same table as plain text. A star marks the best."""
+    columns, blocks, _ = layout(comparison, digits)
+    rows = [
+        [*[title] * bool(comparison.panel), name, *(cell.text() + " *" * cell.is_best for cell in cells)]
+        for title, rows in blocks
+        for name, cells in rows
+    ]
+    return pd.DataFrame(rows, columns=[*["panel"] * bool(comparison.panel), "method", *columns])
+
+
+def _has_columns(comparison: Comparison) -> bool:
+    return comparison.x is not None and not comparison.is_curve
+
+
+def layout(comparison: Comparison, digits: int | None) -> Layout:
+    labels, x, panel = comparison.labels, str(comparison.x), [comparison.panel] if comparison.panel else []
+    values = labels.values[x] if _has_columns(comparison) else [None]
+    if len(values) > MAX_COLUMNS:
+        raise InputError(f"--x={x} has {len(values):,} values; a table holds {MAX_COLUMNS} columns. Use --only.")
+    if digits is not None and not 0 <= digits <= 12:
+        raise InputError(f"--digits={digits}: must be from 0 to 12.")
+    data = comparison.data.assign(column=comparison.data[x].map(values.index) if _has_columns(comparison) else 0)
+    data = data.drop_duplicates([*panel, *comparison.lines, "column"], keep="last").copy()
+    data[["mean", "interval"]] *= labels.scale(comparison.metric)
+    data["cell"] = _cells(data, digits, is_percent=labels.scale(comparison.metric) == 100)
+
+    blocks = []
+    for setting, block in summary.by_setting(data, panel):
+        winners = {index for _, column in block.groupby("column") for index in _best_of(column, comparison.better)}
+        rows = []
+        for method, own in summary.by_setting(block, comparison.lines):
+            cells = {own["column"][at]: own["cell"][at]._replace(is_best=at in winners) for at in own.index}
+            rows.append((labels.setting(method), [cells.get(at, Cell(summary.UNUSED)) for at in range(len(values))]))
+        blocks.append((labels.setting(setting), rows))
+    notes = [f"{_DAGGER} Diverged runs are left out."] * any(cell.is_partial for cell in data["cell"])
+    columns = [labels.value(x, v) for v in values] if _has_columns(comparison) else [labels.name(comparison.metric)]
+    return Layout(columns, blocks, notes + [f"Data: {comparison.note}"] * bool(comparison.note))
+
+
+def _best_of(column: pd.DataFrame, better: str | None) -> list[int]:
+    """The rows that show the best mean. A method that diverged cannot win."""
+    whole = column[(column["diverged"] == 0) & column["mean"].notna()]
+    if better is None or len(column) < 2 or whole.empty:
+        return []
+    shown = whole["cell"].map(lambda cell: (cell.number.partition(" ")[0], cell.exponent))
+    best = shown[whole["mean"].idxmax() if better == "higher" else whole["mean"].idxmin()]
+    return [index for index, each in shown.items() if each == best]
+
+
+def _decimals(mean: float, interval: float) -> int:
+    """One or two digits of the interval, or without one three of the mean."""
+    size = abs(mean) or 1.0
+    step = interval / 5 if interval > 1e-5 * size else size / 100
+    return max(0, -floor(log10(step)))
+
+
+def _cells(data: pd.DataFrame, digits: int | None, is_percent: bool) -> "pd.Series[Cell]":
+    """Numbers of like size share their decimals. Otherwise each has its own, and a power of ten if it is extreme."""
+    sizes = data["mean"].abs()[lambda sizes: (sizes > 0) & np.isfinite(sizes)]
+    if (
+        digits is None
+        and len(sizes)
+        and (is_percent or 1e-3 <= sizes.min() <= sizes.max() < min(100 * sizes.min(), 1e6))
+    ):
+        digits = _decimals(sizes.median(), data["interval"].dropna().median() if data["interval"].notna().any() else 0)
+        digits = int(np.clip(digits, 1, 2)) if is_percent else digits
+
+    def cell(mean: float, interval: float, diverged: int, runs: int) -> Cell:
+        if not np.isfinite(mean):
+            return Cell(summary.UNUSED if runs else "diverged")
+        is_extreme = digits is None and mean and not 1e-3 <= abs(mean) < 1e6
+        exponent = floor(log10(abs(mean))) if is_extreme else 0
+        mean, interval = mean / 10.0**exponent, interval / 10.0**exponent
+        places = _decimals(mean, interval) if digits is None else digits
+        number = f"{mean:z.{places}f}" + (f" ± {interval:.{places}f}" if interval > 1e-9 * abs(mean) else "")
+        return Cell(number, exponent, is_partial=diverged > 0)
+
+    return pd.Series(list(map(cell, *(data[name] for name in ("mean", "interval", "diverged", "runs")))), data.index)
