@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+QUICK := tests/sweep_jax/test_paper.py
 
 # The install leaves byte code to the first import, which must then be able to keep it.
 unexport PYTHONDONTWRITEBYTECODE
