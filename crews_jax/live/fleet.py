@@ -20,6 +20,7 @@ from crews_jax.live.wire import Message, RefusedError
 from sweep_jax.types import Json, PyTree
 
 _LATE_ROUNDS = 1000  # features that are later than this count as lost
+_SILENT_SECONDS = 10.0  # after which a member must show at a save that it is alive, even if it has not stepped
 
 
 @dataclasses.dataclass
@@ -27,6 +28,7 @@ class _Member:
     life: str  # the edge's own name for its state; it takes a new one when it loses that
     ticket: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex)  # ours, which its answers must show
     serial: int = 0  # of our next message, so that the edge notices a gap
+    heard: float = dataclasses.field(default_factory=time.monotonic)
 
 
 class Fleet:
@@ -67,12 +69,13 @@ class Fleet:
 
     def save(self, seconds: float) -> tuple[dict[int, Learner], set[int]]:
         """The encoders that have stepped since the last save, and the receivers whose steps are lost."""
-        self._asked, self._states = self.stepped & self.members.keys(), {}
+        silent = {k for k, member in self.members.items() if time.monotonic() - member.heard > _SILENT_SECONDS}
+        self._asked, self._states = (self.stepped | silent) & self.members.keys(), {}
         for k in self._asked:
             self.tell(k, "save")
         self.listen(seconds, lambda: not self._asked)
         lost, self.stepped = self.stepped - self._states.keys(), set()
-        for k in sorted(lost):
+        for k in sorted(lost | silent - self._states.keys()):
             self.drop(k)
             self._hub.log(f"Receiver {k + 1} did not hand in its encoder, which goes back to its last save.")
         return self._states, lost
@@ -96,6 +99,7 @@ class Fleet:
         k = self.roster.receiver_of(peer)
         if k not in self.members or message.get("ticket", str) != self.members[k].ticket:
             return  # from before it was dropped
+        self.members[k].heard = time.monotonic()
         if message.kind == "features":
             if gathering := self._rounds.get(message.get("round", int)):
                 gathering.arrive(k, message, self._z)

@@ -10,7 +10,7 @@ import socket
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -164,6 +164,7 @@ class Line(_Socket):
         super().__init__("DEALER", _MAX_BYTES_DOWN)
         self.log, self._server, self._patience, self._failed = log, server, patience, 0
         self._delayed: list[tuple[float, int, list[bytes]]] = []
+        self._inbox: list[Message] = []  # at most one, which was read ahead
         self._turns = itertools.count()
         self._socket.routing_id, self._socket.immediate = uuid.uuid4().hex.encode(), True
         if key is not None:
@@ -184,7 +185,10 @@ class Line(_Socket):
             self._send(frames(kind, arrays, **fields))
 
     def has_more(self) -> bool:
-        return bool(self._socket.get(self._zmq.EVENTS) & self._zmq.POLLIN)
+        """Whether the server has said something since the message at hand, other than to wait."""
+        while not self._inbox and self._receive(0):
+            pass
+        return bool(self._inbox)
 
     def run(self, hello: Callable[[], dict[str, Any]], handle: Callable[[Message], None]) -> None:
         """Hand the server's messages to `handle` until it has finished, and greet it whenever it is silent."""
@@ -193,8 +197,8 @@ class Line(_Socket):
             while self._delayed and self._delayed[0][0] <= time.perf_counter():
                 self._send(heapq.heappop(self._delayed)[2])
             due = min([greeted + self.HELLO_SECONDS, *(each[0] for each in self._delayed[:1])])
-            if parts := self._next(due - time.perf_counter(), self._on_event):
-                if not self._dispatch(parts, handle):
+            if self._inbox or self._receive(due - time.perf_counter()):
+                if self._inbox and not self._dispatch(self._inbox.pop(), handle):
                     return
                 heard = greeted = time.perf_counter()
             elif time.perf_counter() - heard > self._patience:
@@ -203,18 +207,29 @@ class Line(_Socket):
                 self.send("hello", **hello())
                 greeted = time.perf_counter()
 
-    def _dispatch(self, parts: list[bytes], handle: Callable[[Message], None]) -> bool:
+    @contextlib.contextmanager
+    def _logging_refusals(self) -> Iterator[None]:
         try:
-            message = Message.read(parts)
-            if message.kind == "dismissed":
-                raise InputError(f"The server turned this edge away: {message.get('cause', str)[:300]!r}")
-            if message.kind == "finished":
-                self.send("goodbye")
-                return False
-            if message.kind != "wait":
-                handle(message)
+            yield
         except RefusedError as error:
             self.log(f"Refused a message, as {error}.")
+
+    def _receive(self, seconds: float) -> bool:
+        """Whether anything came. What needs an answer goes into the inbox."""
+        if parts := self._next(seconds, self._on_event):
+            with self._logging_refusals():
+                if (message := Message.read(parts)).kind != "wait":
+                    self._inbox.append(message)
+        return bool(parts)
+
+    def _dispatch(self, message: Message, handle: Callable[[Message], None]) -> bool:
+        if message.kind == "finished":
+            self.send("goodbye")
+            return False
+        with self._logging_refusals():
+            if message.kind == "dismissed":
+                raise InputError(f"The server turned this edge away: {message.get('cause', str)[:300]!r}")
+            handle(message)
         return True
 
     def _on_event(self, event: int) -> None:

@@ -179,6 +179,30 @@ def test_a_wrong_key_is_refused_on_both_sides(key):
     assert "wrong key" in lines[0] and not heard
 
 
+def test_a_call_is_overtaken_by_a_later_one_but_not_by_a_reply_to_a_greeting():
+    seen = []
+
+    def greet(peer, hello):
+        for kind in ("call", "wait", "call", "wait"):
+            hub.send(peer, kind)
+        seen.append(peer)
+
+    def handle(message):
+        time.sleep(0.3)  # all four have come by now
+        seen.append(line.has_more())
+        if len(seen) == 3:
+            hub.send(seen[0], "finished")
+
+    with (
+        Hub(ANY_PORT, None, 0, print) as hub,
+        Line(hub.address, None, 60, print) as line,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        pool.submit(hub.listen, greet, time.perf_counter() + 60, lambda: bool(seen))
+        line.run(dict, handle)
+    assert seen[1:] == [True, False]
+
+
 def test_an_edge_with_other_views_is_told_so(dataset, tmp_path):
     config = CrewsConfig(dataset=dataset, batch_size=8)
     folder = LiveFolder(tmp_path / "live", config, load(config), ())
