@@ -17,7 +17,16 @@ from sweep_jax.engine import segment
 from sweep_jax.types import PyTree
 
 # What a model's answers depend on. Runs that differ only in how they were trained share one compiled program.
-_AT_INFERENCE = ("method", "encoder", "aggregator", "identity", "baseline_size", "shots", "relocated_pairs")
+_AT_INFERENCE = (
+    "method",
+    "encoder",
+    "aggregator",
+    "identity",
+    "baseline_size",
+    "baseline_encoder",
+    "shots",
+    "relocated_pairs",
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

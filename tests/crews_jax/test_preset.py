@@ -9,7 +9,7 @@ import optax
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from crews_jax import CREWS, CrewsConfig, load_run, make_views
+from crews_jax import CREWS, CrewsConfig, load_run, make_views, score_subsets
 from crews_jax.learning import replay
 from crews_jax.learning.augmentation import warped
 from crews_jax.learning.batches import Batch
@@ -139,3 +139,10 @@ def test_a_deep_caches_loss_is_the_mean_over_its_layers(label):
         replay.replay_loss(networks, phi, replay.Cache(*(a[:, j::2] for a in cache)), replayed, label) for j in (0, 1)
     ]
     np.testing.assert_allclose(replay.replay_loss(networks, phi, cache, replayed, label, 2), np.mean(layers), rtol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["onefi", "fewsense", "efficientfi"])
+def test_a_baseline_with_the_wide_encoder_is_scored_on_subsets_as_it_was_tested(method, tmp_path):
+    results = sweep(CREWS, [CrewsConfig(preset="strong", method=method, rounds=2)], data=DATA, out=tmp_path)
+    scores = score_subsets(load_run(tmp_path, data=DATA), np.ones((1, DATA.receivers), bool))
+    assert scores.accuracy[0] == pytest.approx(results["test_accuracy"].values[0, -1])
