@@ -30,11 +30,17 @@ class Datagram(NamedTuple):
     payload: bytes
 
 
+def _other_link(link_type: int) -> CaptureError:
+    return CaptureError(f"a pcap of link type {link_type}, while Nexmon sends its CSI as UDP over Ethernet")
+
+
 def pcap_frames(data: bytes, allow_cut_off: bool, remarks: list[str]) -> Iterator[Frame]:
     if len(data) < 24:
         raise CaptureError("cut off inside its pcap header")
     order, tick = PCAP_MAGICS[data[:4]]
     (link_type,) = struct.unpack_from(f"{order}I", data, 20)
+    if link_type not in _LINK_HEADER_BYTES:
+        raise _other_link(link_type)
     record, start, count = struct.Struct(f"{order}4I"), 24, 0
     while start + record.size <= len(data):
         seconds, ticks, kept, sent = record.unpack_from(data, start)
@@ -62,5 +68,5 @@ def datagrams_to(port: int, frames: Iterable[Frame]) -> list[Datagram]:
                 raise CaptureError(f"cut off: packet {number:,} keeps {len(kept)} of {sent} bytes (use tcpdump -s 0)")
             datagrams.append(Datagram(nanoseconds, ip[28:]))
     if other_link is not None and not datagrams:
-        raise CaptureError(f"a pcap of link type {other_link}, while Nexmon sends its CSI as UDP over Ethernet")
+        raise _other_link(other_link)
     return datagrams

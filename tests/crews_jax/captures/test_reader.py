@@ -186,6 +186,7 @@ def test_esp32_leaves_out_a_garbled_row_and_aligns_subcarrier_orders(read):
         (sim.intel_record(values(30, 3, 1), 0, ports=(0, 3, 1)), "packet 1 contradicts itself"),
         (sim.intel_record(values(30, 3, 1), 0, ports=(1, 1, 0)), "packet 1 contradicts itself"),
         (sim.pcap([]), "without Nexmon CSI"),
+        (sim.pcap([], link_type=127), "link type 127"),
         (sim.pcap([(0, b"")], link_type=127), "link type 127"),
         (sim.pcap([(0, sim.nexmon_payload(values(512), "4339", 0))]), "none of 20, 40 and 80 MHz"),
         (sim.ESP32_HEADER.encode(), "without a row"),
