@@ -4,7 +4,7 @@ import numpy as np
 
 from crews_jax.captures.readers.capture import CaptureError
 from crews_jax.captures.recipe import Recipe
-from crews_jax.captures.spectrogram import MIN_PACKETS, Spectrogram
+from crews_jax.captures.spectrogram import Spectrogram, checked_moments
 from crews_jax.captures.streams import Stream
 
 MIN_PACKET_HZ = 1
@@ -42,10 +42,7 @@ def amplitudes(stream: Stream, recipe: Recipe) -> Spectrogram:
     """The antennas stand side by side along the bins. `power` is the square of the resampled amplitude."""
     time, (packets, subcarriers, antennas) = stream.time, stream.csi.shape
     gaps = np.diff(time)
-    if packets < MIN_PACKETS:
-        raise CaptureError(f"too short: {packets} usable packets")
-    if np.count_nonzero(gaps) + 1 < MIN_PACKETS:
-        raise CaptureError("its clock stands still; give the packet rate with --packet_hz")
+    checked_moments(time)
     if packets < MIN_PACKET_HZ * time[-1]:
         raise CaptureError(f"too sparse, or its clock jumps: {packets:,} packets in {time[-1]:,.1f} s")
     amplitude = np.abs(stream.csi).swapaxes(1, 2).reshape(packets, -1)

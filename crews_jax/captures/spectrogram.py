@@ -87,13 +87,18 @@ def rebin(power: np.ndarray, recipe: Recipe) -> np.ndarray:
     return power @ np.maximum(1 - distance / spacing, 0)
 
 
-def _usual_gap(time: np.ndarray) -> float:
-    gaps = np.diff(time)
-    moments = np.count_nonzero(gaps) + 1
+def checked_moments(time: np.ndarray) -> int:
+    """The number of distinct times in the rising `time` (packet,), if they are enough for any recipe."""
+    moments = int(np.count_nonzero(np.diff(time))) + 1
     if len(time) < MIN_PACKETS:
         raise CaptureError(f"too short: {len(time)} usable packets")
     if moments < MIN_PACKETS:
         raise CaptureError("its clock stands still; give the packet rate with --packet_hz")
+    return moments
+
+
+def _usual_gap(time: np.ndarray) -> float:
+    gaps, moments = np.diff(time), checked_moments(time)
     if moments < MIN_PACKET_HZ * time[-1]:
         raise CaptureError(
             f"too sparse, or its clock jumps: {moments:,} packets in {time[-1]:,.1f} s, "

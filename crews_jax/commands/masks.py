@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
-from crews_jax.commands.one_run import OWN_PARTS, define_overrides
+from crews_jax.commands.one_run import define_overrides, overrides
 from crews_jax.config import CrewsConfig
 from crews_jax.inference import mask_study, trained
 from sweep_jax import InputError, load_results
@@ -131,8 +131,7 @@ def score_runs() -> None:
     field = settings_of(CrewsConfig)["presence"]
     presences = list(dict.fromkeys(field.cast(value) for value in parse_axis(field, FLAGS.presence)))
     ids, warnings = finished_ids()
-    moved = {name: FLAGS[name].value for name in ("dataset", "trace", *OWN_PARTS) if FLAGS[name].value}
-    runs = trained.load_runs(FLAGS.run, ids, **moved)
+    runs = trained.load_runs(FLAGS.run, ids, **overrides())
     selections = {
         receivers: mask_study.select(receivers, presences, FLAGS.subsets, FLAGS.samples, FLAGS.seed)
         for receivers in {run.data.receivers for run in runs}

@@ -1,5 +1,7 @@
 """The flags that name a trained run."""
 
+from typing import Any
+
 from absl import flags
 
 from crews_jax.inference import trained
@@ -23,11 +25,14 @@ def define_flags(help_of_run: str) -> None:
     define_overrides()
 
 
+def overrides() -> dict[str, Any]:
+    return {name: FLAGS[name].value for name in OVERRIDES if FLAGS[name].value}
+
+
 def load() -> trained.TrainedRun:
     if not FLAGS.run:
         raise InputError("--run is needed: the result folder of crews-sweep or crews-server.")
     if FLAGS.run_id is None and len(ids := trained.run_ids(FLAGS.run)) != 1:
         advice = "Choose one with --run_id, from its runs.csv." if ids else "Its training has not finished."
         raise InputError(f"--run={FLAGS.run} holds {len(ids):,} runs. {advice}")
-    overrides = {name: FLAGS[name].value for name in OVERRIDES if FLAGS[name].value}
-    return trained.load_run(FLAGS.run, FLAGS.run_id, **overrides)
+    return trained.load_run(FLAGS.run, FLAGS.run_id, **overrides())

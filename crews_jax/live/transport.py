@@ -85,10 +85,10 @@ class _Socket(contextlib.ExitStack):
             self._socket.send_multipart(parts, self._zmq.NOBLOCK)
 
     def _next(self, seconds: float, on_event: Callable[[int], None]) -> list[bytes] | None:
-        from zmq.utils.monitor import recv_monitor_message
-
         ready = dict(self._poller.poll(max(math.ceil(1000 * seconds), 0)))
         if self._monitor in ready:
+            from zmq.utils.monitor import recv_monitor_message
+
             on_event(recv_monitor_message(self._monitor)["event"])
         return self._socket.recv_multipart() if self._socket in ready else None
 
