@@ -192,7 +192,7 @@ class CrewsConfig(RunConfig, DataSettings, ModelSettings, LearningSettings, Netw
         None, "A view is shifted and stretched by about half this share of its length.", at_least=0, added=True
     )
     precision: str = precision_setting()
-    form: str = form_setting(fused="with the encoder as one kernel of an NVIDIA GPU")
+    form: str = form_setting()
 
     # Alignment (Eq 9)
     alignment: str | Callable = setting(

@@ -23,7 +23,7 @@ from sweep_jax.parts.slots import Slot, bound, is_module
 
 
 def _set_mean(classes: int, config: ModelSettings) -> nn.Module:
-    return SetAggregator(classes, ReceiverEmbedding if config.identity else None, form_of(config))
+    return SetAggregator(classes, ReceiverEmbedding if config.identity else None)
 
 
 AGGREGATORS: Slot[Callable[..., nn.Module]] = Slot(
@@ -31,8 +31,8 @@ AGGREGATORS: Slot[Callable[..., nn.Module]] = Slot(
     "a flax.linen.Module (z, present, order) -> logits (sample, class), or a function (classes) that gives one",
     {
         "mean": _set_mean,
-        "wide": lambda classes, config: WideAggregator(classes, config.identity, form_of(config)),
-        "voting": lambda classes, config: VotingAggregator(classes, config.identity, form_of(config)),
+        "wide": lambda classes, config: WideAggregator(classes, config.identity),
+        "voting": lambda classes, config: VotingAggregator(classes, config.identity),
     },
     needs=(),
 )
@@ -93,4 +93,4 @@ def networks_of(config: ModelSettings, data: Views) -> Networks:
     encoder, server = METHODS.of(config).modules(config, data.classes)
     if strangers := [type(each).__name__ for each in (encoder, server) if not is_module(each)]:
         raise InputError(f"it gives a {strangers[0]}, where a Flax module is needed")
-    return Networks(encoder, server, bound(LOSSES.of(config), 2, config=config), config.precision)
+    return Networks(encoder, server, bound(LOSSES.of(config), 2, config=config), config.precision, form_of(config))

@@ -19,6 +19,7 @@ from crews_jax.state import State, init
 from crews_jax.trials import TRIALS
 from sweep_jax import Algorithm, Mean
 from sweep_jax.algorithm import built_in
+from sweep_jax.engine.compiler import FOR_NETWORKS
 from sweep_jax.engine.plan import evaluation_rounds
 from sweep_jax.parts.scope import Scope, joined
 from sweep_jax.parts.slots import mode_arguments
@@ -85,14 +86,8 @@ CREWS = built_in(
         finish=add_wall_time,
         caveats=caveats,
         ceilings={"train_loss": 1e4},
-        cpu_options={
-            # A round is hundreds of small kernels. The older emitters compile them in half the time, and run as fast.
-            "xla_cpu_use_fusion_emitters": False,
-            "xla_cpu_parallel_codegen_split_count": 1,
-            "xla_cpu_copy_insertion_use_region_analysis": True,  # or each encoder's step copies the moments of all
-            "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-            "xla_cpu_prefer_vector_width": 512,
-        },
+        # Without the analysis, each encoder's step copies the moments of all.
+        cpu_options={**FOR_NETWORKS, "xla_cpu_copy_insertion_use_region_analysis": True},
         trials=TRIALS,
     )
 )

@@ -13,14 +13,16 @@ from jax.flatten_util import ravel_pytree
 from fl_jax.config import FLConfig
 from fl_jax.data.dataset import Dataset
 from fl_jax.learning.batches import minibatch
+from fl_jax.learning.gram_sgd import gram_sgd, steps_at_once
 from fl_jax.learning.losses import LOSSES
 from fl_jax.learning.partitions import Shares
 from fl_jax.local import Problem, Trained
 from fl_jax.models import MODELS
 from fl_jax.models.from_nnx import FromNNX, is_nnx
-from sweep_jax import InputError
+from sweep_jax import InputError, faster
 from sweep_jax.layout import form_of
 from sweep_jax.parts.slots import asks_for, call, is_module, mode_arguments
+from sweep_jax.rewrite.first_layer import first_layer
 from sweep_jax.types import PyTree
 
 
@@ -30,6 +32,7 @@ class Classifier:
     sample_shape: tuple[int, ...]
     classes: int
     precision: str
+    form: str = "plain"
     takes_tokens: bool = False
     labels_each_position: bool = False
 
@@ -91,6 +94,12 @@ class Classifier:
         self, params: PyTree, x: jax.Array, dropout_key: jax.Array | None, statistics: jax.Array | None
     ) -> tuple[jax.Array, jax.Array | None]:
         """As `logits`, with the statistics that a step of training leaves."""
+        return faster(self.as_written, self.form)(params, x, dropout_key, statistics)
+
+    def as_written(
+        self, params: PyTree, x: jax.Array, dropout_key: jax.Array | None, statistics: jax.Array | None
+    ) -> tuple[jax.Array, jax.Array | None]:
+        """`logits_and_statistics` in the plain form."""
         if self.precision == "bfloat16":
             params = jax.tree.map(lambda array: array.astype(self.precision), params)
             x = x if self.takes_tokens else x.astype(self.precision)
@@ -142,6 +151,7 @@ def classifier(config: FLConfig, data: Dataset) -> Classifier:
         data.sample_shape,
         data.classes,
         config.precision,
+        form_of(config),
         bool(data.vocabulary),
         data.labels_each_position,
     )
@@ -170,17 +180,15 @@ def classification(config: FLConfig, data: Dataset, shares: Shares) -> Problem:
         steps_in_pass = -(-sizes // config.batch_size)
         steps = steps_in_pass * config.local_epochs
 
-    def batch(device: jax.Array, key: jax.Array, step: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    def batch(device: jax.Array, key: jax.Array, step: jax.Array) -> tuple[jax.Array, jax.Array, PyTree]:
         position, weight = minibatch(
             sizes[device], config.batch_size, steps_in_pass[device], key, step, model.has_statistics
         )
-        return *data.batch(data.train, shares.samples[starts[device] + position]), weight
+        x, label = data.batch(data.train, shares.samples[starts[device] + position])
+        return x, jax.random.fold_in(key, step), (label, weight)
 
-    def step_loss(
-        params: PyTree, device: jax.Array, key: jax.Array, step: jax.Array, statistics: PyTree = None
-    ) -> PyTree:
-        x, label, weight = batch(device, key, step)
-        logits, statistics = model.logits_and_statistics(params, x, jax.random.fold_in(key, step), statistics)
+    def batch_loss(logits: jax.Array, targets: tuple[jax.Array, jax.Array]) -> jax.Array:
+        label, weight = targets
         if data.labels_each_position:  # a mean over the positions that are not padding
             weight = (weight[:, None] * (label >= 0)).ravel()
             weight, logits, label = (
@@ -188,19 +196,28 @@ def classification(config: FLConfig, data: Dataset, shares: Shares) -> Problem:
                 jax.lax.collapse(logits, 0, 2),
                 label.clip(0).ravel(),
             )
-        return jnp.sum(weight * sample_loss(logits, label)), statistics
+        return jnp.sum(weight * sample_loss(logits, label))
+
+    def step_loss(
+        params: PyTree, device: jax.Array, key: jax.Array, step: jax.Array, statistics: PyTree = None
+    ) -> PyTree:
+        x, dropout_key, targets = batch(device, key, step)
+        logits, statistics = model.logits_and_statistics(params, x, dropout_key, statistics)
+        return batch_loss(logits, targets), statistics
 
     problem = Problem(shares.sizes, steps, lambda *arguments: step_loss(*arguments)[0], model.unravel)
     if model.has_statistics:
         return problem._replace(with_statistics=step_loss)
-    if (config.model, form_of(config)) != ("mlp", "lean") or config.precision == "bfloat16":
+    if model.form != "lean" or (at_once := steps_at_once(config.batch_size)) < 2:
         return problem
-
-    from fl_jax.models.gram_sgd import gram_sgd, steps_at_once  # it imports Flax, which is slow
+    x, key, _ = jax.eval_shape(batch, 0, jax.eval_shape(jax.random.key, 0), 0)
+    params = jax.eval_shape(lambda: model.unravel(jnp.zeros(model.size)))
+    layer = first_layer(lambda *arguments: model.as_written(*arguments, None)[0], model.form, params, x, key)
+    if layer is None or 2 * jax.tree.leaves(params)[layer.place].size < model.size:
+        return problem
 
     def fast_sgd(rate: float, device: jax.Array, start: jax.Array, key: jax.Array, theta: jax.Array) -> Trained:
         batches = functools.partial(batch, device, key)
-        return gram_sgd(model.unravel(start), batches, sample_loss, rate, steps[device], at_once, theta)
+        return gram_sgd(layer, model.unravel(start), batches, batch_loss, rate, steps[device], at_once, theta)
 
-    at_once = steps_at_once(config.batch_size)
-    return problem._replace(fast_sgd=fast_sgd) if at_once > 1 else problem
+    return problem._replace(fast_sgd=fast_sgd)

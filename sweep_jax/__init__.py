@@ -5,6 +5,7 @@ from sweep_jax.engine.runner import sweep
 from sweep_jax.errors import InputError, ResultWarning
 from sweep_jax.grids import grid
 from sweep_jax.parts.scope import Output
+from sweep_jax.rewrite.faster import faster
 from sweep_jax.settings import RunConfig, config, part, setting
 from sweep_jax.store.results import load_config, load_model, load_results
 from wireless_jax import __version__ as __version__
@@ -17,6 +18,7 @@ __all__ = [
     "ResultWarning",
     "RunConfig",
     "config",
+    "faster",
     "grid",
     "load_config",
     "load_model",

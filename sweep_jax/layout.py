@@ -4,15 +4,19 @@ A CPU is fastest on one item at a time, which keeps its weights in cache and let
 all items at once.
 """
 
+import dataclasses
 from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
 
-from sweep_jax.settings import RunSettings, setting
+from sweep_jax.settings import RunSettings, setting, settings_of
 from sweep_jax.types import PyTree
 
+T = TypeVar("T", bound=Any)
+
 FORMS = {
-    "plain": "by XLA's own convolutions and layers",
+    "plain": "as they are written",
     "lean": "moving few bytes",
     "product": "by the matrix products that suit a CPU",
 }
@@ -22,14 +26,14 @@ class FormSettings(RunSettings):
     form: str
 
 
-def form_setting(**others: str) -> str:
-    """The setting `form`, for a config whose networks can be computed in the ways of `FORMS` and of `others`."""
-    ways = ", ".join(f"{how} ({name})" for name, how in (FORMS | others).items())
+def form_setting() -> str:
+    """The setting `form`."""
+    ways = ", ".join(f"{how} ({name})" for name, how in FORMS.items())
     return setting(
         "auto",
-        f"How the built-in networks are computed, which changes results by rounding only: {ways}. "
+        f"How the networks are computed, yours too, which changes results by rounding only: {ways}. "
         "auto is lean in the wide layout, and product in the serial one.",
-        choices=("auto", *FORMS, *others),
+        choices=("auto", *FORMS),
         added=True,
         names_only=True,
     )
@@ -38,6 +42,12 @@ def form_setting(**others: str) -> str:
 def form_of(config: FormSettings) -> str:
     """The config's `form`, with auto resolved by its layout."""
     return config.form if config.form != "auto" else "lean" if is_wide(config) else "product"
+
+
+def as_written(config: T) -> T:
+    """The config in the plain form, if it has the setting of `form_setting`."""
+    form = settings_of(type(config)).get("form")
+    return dataclasses.replace(config, form="plain") if form and form.choices == ("auto", *FORMS) else config
 
 
 def is_wide(config: RunSettings) -> bool:

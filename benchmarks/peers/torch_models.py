@@ -29,6 +29,14 @@ def cnn() -> nn.Module:
     return nn.Sequential(*features, nn.Flatten(), nn.Linear(320, 50), nn.ReLU(), nn.Linear(50, 10))
 
 
+def padded() -> nn.Module:
+    """`plain_models.Padded`. Flax pads a strided layer on one side only, which here would cost a copy of its input."""
+    layers: list[nn.Module] = []
+    for inputs, outputs, stride in ((1, 16, 1), (16, 32, 2), (32, 32, 2)):
+        layers += [nn.Conv2d(inputs, outputs, 3, stride, 1), nn.GroupNorm(2, outputs, 1e-6), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(7 * 7 * 32, 10))
+
+
 def _conv_norm(inputs: int, outputs: int, size: int, stride: int) -> nn.Module:
     return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.GroupNorm(2, outputs))
 
@@ -51,7 +59,7 @@ def resnet18() -> nn.Module:
     return nn.Sequential(_conv_norm(3, 64, 3, 1), nn.ReLU(), *blocks, *head)
 
 
-CLASSIFIERS = {"mlp": mlp, "cnn": cnn, "resnet18": resnet18}
+CLASSIFIERS = {"mlp": mlp, "cnn": cnn, "resnet18": resnet18, "Padded": padded}
 
 
 def encoder(features: int, frames: int) -> nn.Sequential:

@@ -14,6 +14,7 @@ from crews_jax.inference.trained import TrainedRun
 from crews_jax.network import subsets
 from sweep_jax import InputError
 from sweep_jax.engine import segment
+from sweep_jax.engine.compiler import jit_networks
 from sweep_jax.types import PyTree
 
 # What a model's answers depend on. Runs that differ only in how they were trained share one compiled program.
@@ -100,7 +101,7 @@ def checked_presence(presence: ArrayLike, receivers: int) -> np.ndarray:
     return np.broadcast_to(values, receivers)
 
 
-@jax.jit
+@jit_networks
 def _scores(config: CrewsConfig, data: Views, model: dict[str, PyTree], members: jax.Array) -> Score:
     return Deployment(config, data, model, segment.evaluation_key(config)).subset_scores(data.test, members)
 

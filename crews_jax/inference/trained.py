@@ -22,6 +22,7 @@ from crews_jax.models.architecture import Networks
 from crews_jax.trials import TRIALS
 from sweep_jax import InputError, identity, load_model, own
 from sweep_jax.engine import segment
+from sweep_jax.engine.compiler import jit_networks
 from sweep_jax.engine.versions import part_digest, tried
 from sweep_jax.errors import warn
 from sweep_jax.parts.slots import Label
@@ -31,12 +32,12 @@ from sweep_jax.store.folder import ResultFolder
 from sweep_jax.store.results import stored_config
 from sweep_jax.types import Json, PyTree, Value
 
-_accuracies = jax.jit(accuracies)
-_confusion = jax.jit(
+_accuracies = jit_networks(accuracies)
+_confusion = jit_networks(
     lambda config, data, model, key: Deployment(config, data, model, key).expected_score(data.test, confusion).tallies
 )
-_encode = jax.jit(Networks.encode, static_argnums=0)
-_fuse = jax.jit(Networks.fuse, static_argnums=0)
+_encode = jit_networks(Networks.encode, static_argnums=0)
+_fuse = jit_networks(Networks.fuse, static_argnums=0)
 
 TRACE = "trace.csv"
 _NETWORKS = ("method", "encoder", "aggregator")  # a model cannot be used without these
@@ -176,8 +177,8 @@ class TrainedRun:
         """
         if format not in export.FORMATS:
             raise InputError(f"--format={format}: must be {' or '.join(export.FORMATS)}.")
-        # ONNX has neither the kernels of one device nor much use for bfloat16.
-        config = dataclasses.replace(self.config, form="lean", precision="float32") if format == "onnx" else self.config
+        precision = "float32" if format == "onnx" else self.config.precision  # ONNX has little use for bfloat16
+        config = dataclasses.replace(self.config, form="plain", precision=precision)
         model = networks_of(config, self.data), self.model["encoders"], self.server
         return export.write_parts(Path(folder).expanduser(), *model, self.data, format)
 

@@ -6,7 +6,6 @@ sample, ...), `present` is (receiver, sample), and `order` lists the receivers a
 the losses otherwise than it answers at test time has `in_training`, with the arguments of its call.
 """
 
-import functools
 from collections.abc import Callable
 
 import flax.linen as nn
@@ -14,9 +13,6 @@ import jax
 import jax.numpy as jnp
 
 from crews_jax.models.layers import Linear
-from sweep_jax.types import PyTree
-
-_MAX_UNROLLED = 16
 
 
 class SetAggregator(nn.Module):
@@ -28,17 +24,14 @@ class SetAggregator(nn.Module):
 
     classes: int
     tag: Callable[[], nn.Module] | None = None
-    form: str = "plain"
 
     def setup(self) -> None:
-        self.psi_1, self.psi_2 = Linear(48, form=self.form), Linear(128, form=self.form)
+        self.psi_1, self.psi_2 = Linear(48), Linear(128)
         self.phi_1, self.phi_2 = Linear(64), Linear(self.classes)
         self.identity = self.tag() if self.tag else None
 
     def __call__(self, z: jax.Array, present: jax.Array, order: jax.Array | None = None) -> jax.Array:
-        elements = self._psi(z, present)
-        weights = present.astype(elements.dtype)
-        return self._phi(weighted_sum(weights / jnp.maximum(weights.sum(axis=0), 1), elements))
+        return self._phi(mean_of_present(self._psi(z, present), present))
 
     def alone(self, z: jax.Array, present: jax.Array) -> jax.Array:
         """The logits from each receiver by itself, (receiver, sample, class)."""
@@ -62,16 +55,7 @@ class SetAggregator(nn.Module):
         return self.phi_2(nn.relu(self.phi_1(pooled)))
 
 
-@jax.custom_jvp
-def weighted_sum(weights: jax.Array, elements: jax.Array) -> jax.Array:
-    """Over the receivers. A CPU adds a few slices far faster than it reduces a leading axis."""
-    if len(weights) > _MAX_UNROLLED:
-        return (weights[..., None] * elements).sum(axis=0)
-    return functools.reduce(jnp.add, (weights[k, :, None] * elements[k] for k in range(len(weights))))
-
-
-@weighted_sum.defjvp
-def _weighted_sum_jvp(primals: tuple[jax.Array, jax.Array], tangents: PyTree) -> tuple[jax.Array, jax.Array]:
-    """The reduction is the better form to transpose: its gradient is one broadcast."""
-    (weights, elements), (d_weights, d_elements) = primals, tangents
-    return weighted_sum(*primals), (d_weights[..., None] * elements + weights[..., None] * d_elements).sum(axis=0)
+def mean_of_present(elements: jax.Array, present: jax.Array) -> jax.Array:
+    """(receiver, sample, feature) and (receiver, sample) to (sample, feature). It is 0 where none is present."""
+    weights = present.astype(elements.dtype)
+    return (elements * (weights / jnp.maximum(weights.sum(axis=0), 1))[..., None]).sum(axis=0)

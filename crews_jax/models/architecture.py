@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from crews_jax.models.smoothing import smoothed
+from sweep_jax import faster
 from sweep_jax.parts.slots import Slot, mode_arguments
 from sweep_jax.precision import products_in
 from sweep_jax.types import PyTree
@@ -38,12 +39,13 @@ def _arrived(z: jax.Array, present: jax.Array) -> jax.Array:
 
 @dataclasses.dataclass(frozen=True)
 class Networks:
-    """The architecture of a run. Parameters stay in float32; `precision` is that of the arithmetic."""
+    """The architecture of a run. Parameters stay in float32; `precision` and `form` are the arithmetic's."""
 
     encoder: nn.Module
     server: nn.Module
     loss: Callable[[jax.Array, jax.Array], jax.Array]
     precision: str = "float32"
+    form: str = "plain"
 
     @property
     def at_rest(self) -> dict[str, Any]:
@@ -98,8 +100,11 @@ class Networks:
         return jax.lax.map(lambda row: self.fuse(params, z, present & row[:, None], jnp.arange(len(z))), members)
 
     def _apply(self, module: nn.Module, params: PyTree, x: jax.Array, *rest: Any, **options: Any) -> Any:
+        def apply(params: PyTree, x: jax.Array) -> Any:
+            return module.apply({"params": params}, x, *rest, **options)
+
         if self.precision != "bfloat16":
             with products_in(self.precision):
-                return module.apply({"params": params}, x, *rest, **options)
+                return faster(apply, self.form)(params, x)
         params, x = jax.tree.map(lambda leaf: leaf.astype(jnp.bfloat16), (params, x))
-        return jax.tree.map(lambda leaf: leaf.astype(float), module.apply({"params": params}, x, *rest, **options))
+        return jax.tree.map(lambda leaf: leaf.astype(float), faster(apply, self.form)(params, x))

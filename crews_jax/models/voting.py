@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from crews_jax.models.aggregator import weighted_sum
+from crews_jax.models.aggregator import mean_of_present
 from crews_jax.models.wide import WideAggregator
 
 
@@ -19,11 +19,7 @@ class VotingAggregator(WideAggregator):
         return super().__call__(z, present, order)
 
     def __call__(self, z: jax.Array, present: jax.Array, order: jax.Array | None = None) -> jax.Array:
-        votes = self.alone(z, present)
-        weights = present.astype(votes.dtype)
-        return super().__call__(z, present, order) + self.weight * weighted_sum(
-            weights / jnp.maximum(weights.sum(axis=0), 1), votes
-        )
+        return super().__call__(z, present, order) + self.weight * mean_of_present(self.alone(z, present), present)
 
     def over_subsets(self, z: jax.Array, present: jax.Array, members: jax.Array) -> jax.Array:
         votes = self.alone(z, present)

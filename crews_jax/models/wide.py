@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from crews_jax.models.aggregator import weighted_sum
+from crews_jax.models.aggregator import mean_of_present
 from crews_jax.models.layers import Linear, TimeConv, flatten
 from crews_jax.models.noise import quick_noise
 
@@ -16,12 +16,10 @@ _TAG = 0.3
 class WideTrunk(nn.Module):
     """Two convolutions over time: a view (sample, time, feature) to (sample, time / 4, 64)."""
 
-    form: str = "lean"
-
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         for number in (1, 2):
-            x = nn.relu(TimeConv(CHANNELS, stride=2, gain=1.0, form=self.form, name=f"conv_{number}")(x))
+            x = nn.relu(TimeConv(CHANNELS, stride=2, gain=1.0, name=f"conv_{number}")(x))
         return (
             x * (1 + _DROPOUT * quick_noise(self.make_rng("dropout"), x.shape)).astype(x.dtype)
             if self.has_rng("dropout")
@@ -32,11 +30,9 @@ class WideTrunk(nn.Module):
 class WideEncoder(nn.Module):
     """A view (sample, time, feature) to z (sample, 64)."""
 
-    form: str = "lean"
-
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        return Linear(CHANNELS, form=self.form, name="linear")(flatten(WideTrunk(self.form, name="convolutions")(x)))
+        return Linear(CHANNELS, name="linear")(flatten(WideTrunk(name="convolutions")(x)))
 
 
 class WideAggregator(nn.Module):
@@ -48,12 +44,9 @@ class WideAggregator(nn.Module):
 
     classes: int
     identity: bool
-    form: str = "plain"
 
     def __call__(self, z: jax.Array, present: jax.Array, order: jax.Array | None = None) -> jax.Array:
-        elements = self._psi(z)
-        weights = present.astype(elements.dtype)
-        return self._phi(weighted_sum(weights / jnp.maximum(weights.sum(axis=0), 1), elements))
+        return self._phi(mean_of_present(self._psi(z), present))
 
     def alone(self, z: jax.Array, present: jax.Array) -> jax.Array:
         return self._phi(self._psi(z))
@@ -66,7 +59,7 @@ class WideAggregator(nn.Module):
 
     @nn.compact
     def _psi(self, z: jax.Array) -> jax.Array:
-        hidden = Linear(HIDDEN, gain=1.0, form=self.form, name="psi")(jax.lax.collapse(z, 2))
+        hidden = Linear(HIDDEN, gain=1.0, name="psi")(jax.lax.collapse(z, 2))
         if self.identity:
             gain, shift = self.param("tags", nn.initializers.normal(_TAG), (2, len(z), 1, HIDDEN))
             hidden = hidden * (1 + gain) + shift

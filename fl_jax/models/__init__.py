@@ -4,33 +4,33 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from fl_jax.data.dataset import Dataset
-from sweep_jax.layout import FormSettings, form_of
 from sweep_jax.parts.slots import Slot
+from sweep_jax.settings import RunSettings
 
 if TYPE_CHECKING:
     import flax.linen as nn
 
 
-class ModelSettings(FormSettings):
+class ModelSettings(RunSettings):
     width: int
 
 
 def _mlp(classes: int, config: ModelSettings) -> "nn.Module":
     from fl_jax.models.mlp import MLP
 
-    return MLP(classes, config.width, form_of(config))
+    return MLP(classes, config.width)
 
 
 def _cnn(classes: int, config: ModelSettings) -> "nn.Module":
     from fl_jax.models.cnn import CNN
 
-    return CNN(classes, form_of(config))
+    return CNN(classes)
 
 
 def _resnet18(classes: int, config: ModelSettings) -> "nn.Module":
     from fl_jax.models.resnet import ResNet18
 
-    return ResNet18(classes, config.width, form_of(config))
+    return ResNet18(classes, config.width)
 
 
 def _gru(classes: int, config: ModelSettings, data: Dataset) -> "nn.Module":

@@ -1,13 +1,12 @@
-"""Layers whose weights and biases start uniform in +-1/sqrt(fan in), as PyTorch's do."""
+"""Flax's layers, with weights and biases that start uniform in +-1/sqrt(fan in), as PyTorch's do."""
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-
-from sweep_jax.kernels.barriers import product
 
 
 def uniform(fan_in: int) -> Callable[..., jax.Array]:
@@ -18,10 +17,16 @@ def uniform(fan_in: int) -> Callable[..., jax.Array]:
     return init
 
 
-def dense(x: jax.Array, features: int, name: str, form: str) -> jax.Array:
+def dense(x: jax.Array, features: int, name: str) -> jax.Array:
     """(batch, inputs) -> (batch, features), inside a compact module."""
-    init, dot = uniform(x.shape[-1]), (lambda x, kernel, *_, **__: product(x, kernel)) if form == "product" else None
-    return nn.Dense(features, kernel_init=init, bias_init=init, dot_general=dot, name=name)(x)
+    init = uniform(x.shape[-1])
+    return nn.Dense(features, kernel_init=init, bias_init=init, name=name)(x)
+
+
+def square_conv(channels: int, features: int, size: int, **options: Any) -> nn.Conv:
+    """For (batch, height, width, `channels`)."""
+    init = uniform(size * size * channels)
+    return nn.Conv(features, (size, size), kernel_init=init, bias_init=init, **options)
 
 
 def with_channels(images: jax.Array) -> jax.Array:

@@ -1,12 +1,23 @@
 """The options that XLA gets on each kind of device."""
 
 import functools
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 
+T = TypeVar("T")
 Options = Mapping[str, Any]
+
+
+# For a CPU, where a step of a network is hundreds of small kernels.
+FOR_NETWORKS: Options = {
+    "xla_cpu_use_fusion_emitters": False,  # the older ones compile in half the time, and copy rows faster
+    "xla_backend_optimization_level": 2,  # as fast as 3, which unrolls a kernel's random draw for seconds
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    "xla_cpu_prefer_vector_width": 512,  # where the CPU has it
+}
 
 
 class Goals(NamedTuple):
@@ -19,9 +30,10 @@ class Goals(NamedTuple):
 def options_for(platform: str, cpu_options: Options, goals: Goals) -> tuple[Options, Options]:
     """The options that change only speed, and those that a promise depends on."""
     if platform == "cpu":
-        # A kernel that is split among busy cores waits for them, which more than halves the speed of small networks.
-        whole_kernels = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"} if goals.fills_cores else {}
-        return {**cpu_options, **whole_kernels}, {}
+        # The first would drop the barriers of `kernels.barriers.stored`. The second splits a kernel among the cores.
+        # If they are busy it waits for them, which more than halves the speed of small networks.
+        passes = ["cse_barrier_expander", *["cpu-parallel-task-assigner"] * goals.fills_cores]
+        return {**cpu_options, "xla_disable_hlo_passes": ",".join(passes)}, {}
     if platform != "gpu":
         return {}, {}
     # Hosts compile different programs, so one that shared its autotuning would wait for the others for ever.
@@ -29,6 +41,16 @@ def options_for(platform: str, cpu_options: Options, goals: Goals) -> tuple[Opti
     if goals.repeatable:  # no atomic sums, and no choice of kernels by timing them
         required |= {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
     return {}, required
+
+
+def jit_networks(function: Callable[..., T], **arguments: Any) -> Callable[..., T]:
+    """`jax.jit` with the options that a sweep gives networks. The device is looked up at the first call."""
+
+    @functools.cache
+    def jitted(platform: str) -> Callable[..., T]:
+        return jax.jit(function, compiler_options=dict(options_for(platform, FOR_NETWORKS, Goals())[0]), **arguments)
+
+    return lambda *inputs: jitted(jax.default_backend())(*inputs)
 
 
 def compile_with(lowered: jax.stages.Lowered, optional: Options, required: Options) -> jax.stages.Compiled:

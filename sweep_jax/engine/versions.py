@@ -11,6 +11,7 @@ import jax
 from sweep_jax import identity, own
 from sweep_jax.algorithm import Algorithm
 from sweep_jax.errors import InputError
+from sweep_jax.layout import as_written
 from sweep_jax.parts import trial
 from sweep_jax.parts.digest import digest, source_digest, traced_digest
 from sweep_jax.parts.loading import users_lines
@@ -81,7 +82,8 @@ class Versions:
 
 
 def part_digest(attempt: trial.Trial, config: RunConfig, data: PyTree) -> str:
-    """The same on every device."""
+    """The same on every device, and however a later release speeds networks up."""
+    config = as_written(config)
     config = dataclasses.replace(config, layout="serial") if config.layout == "auto" else config
     return traced_digest(lambda config, data: attempt(config, data), identity.as_arrays(config), data)
 

@@ -5,52 +5,57 @@ gradient of the grouped convolution itself is two library calls on the arrays as
 """
 
 import functools
+from typing import Any
 
 import jax
 
 from sweep_jax.kernels.channels import channelwise
+from sweep_jax.kernels.gradients import Function, with_gradient
+from sweep_jax.kernels.windows import Window
 
 
-def convolve(x: jax.Array, kernel: jax.Array, stride: int = 1, padding: int = 0) -> jax.Array:
+def convolve(x: jax.Array, kernel: jax.Array, window: Window, precision: Any = None) -> jax.Array:
     """The plain form: x (batch, *space, C) and a kernel (*window, C / groups, F) give (batch, *space, F)."""
-    space = "HW"[: x.ndim - 2]
+    space, last = range(x.ndim - 2), x.ndim - 1
+    images = (0, last, *(axis + 1 for axis in space))
     return jax.lax.conv_general_dilated(
         x,
         kernel,
-        [stride] * len(space),
-        [(padding, padding)] * len(space),
-        dimension_numbers=(f"N{space}C", f"{space}IO", f"N{space}C"),
+        window.stride,
+        window.padding,
+        window.input_dilation,
+        window.dilation,
+        jax.lax.ConvDimensionNumbers(images, (last, last - 1, *space), images),
         feature_group_count=x.shape[-1] // kernel.shape[-2],
+        precision=precision,
     )
 
 
-def _forward(x: jax.Array, kernel: jax.Array, stride: int, padding: int) -> tuple[jax.Array, tuple[jax.Array, ...]]:
-    return channelwise(lambda x, kernel: convolve(x, kernel, stride, padding))(x, kernel), (x, kernel)
-
-
-def kernel_gradient(x: jax.Array, kernel: jax.Array, slope: jax.Array, stride: int, padding: int) -> jax.Array:
+def kernel_gradient(plain: Function, x: jax.Array, kernel: jax.Array, slope: jax.Array) -> jax.Array:
     """Of all groups at once."""
-    return jax.vjp(lambda kernel: convolve(x, kernel, stride, padding), kernel)[1](slope)[0]
+    return jax.vjp(lambda kernel: plain(x, kernel), kernel)[1](slope)[0]
 
 
-def kernel_gradient_by_group(x: jax.Array, kernel: jax.Array, slope: jax.Array, stride: int, padding: int) -> jax.Array:
+def kernel_gradient_by_group(plain: Function, x: jax.Array, kernel: jax.Array, slope: jax.Array) -> jax.Array:
     """The same for a CPU, where XLA would multiply every group by every other."""
     groups = x.shape[-1] // kernel.shape[-2]
     apart = [array.reshape(*array.shape[:-1], groups, -1) for array in (x, kernel, slope)]
-    of_one = functools.partial(kernel_gradient, stride=stride, padding=padding)
-    return jax.vmap(of_one, -2, -2)(*apart).reshape(kernel.shape)
+    return jax.vmap(functools.partial(kernel_gradient, plain), -2, -2)(*apart).reshape(kernel.shape)
 
 
-def _backward(stride: int, padding: int, saved: tuple[jax.Array, ...], slope: jax.Array) -> tuple[jax.Array, ...]:
+def grouped_convolve(x: jax.Array, kernel: jax.Array, window: Window, precision: Any) -> jax.Array:
+    """`convolve`, which under vmap is one convolution of the clients' channels side by side."""
+    plain = functools.partial(convolve, window=window, precision=precision)
+
+    @channelwise
     def gradients(x: jax.Array, kernel: jax.Array, slope: jax.Array) -> tuple[jax.Array, jax.Array]:
         by_kernel = jax.lax.platform_dependent(
-            cpu=lambda: kernel_gradient_by_group(x, kernel, slope, stride, padding),
-            default=lambda: kernel_gradient(x, kernel, slope, stride, padding),
+            cpu=lambda: kernel_gradient_by_group(plain, x, kernel, slope),
+            default=lambda: kernel_gradient(plain, x, kernel, slope),
         )
-        return jax.vjp(lambda x: convolve(x, kernel, stride, padding), x)[1](slope)[0], by_kernel
+        return jax.vjp(lambda x: plain(x, kernel), x)[1](slope)[0], by_kernel
 
-    return channelwise(gradients)(*saved, slope)
+    def forward(x: jax.Array, kernel: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+        return channelwise(lambda x, kernel: plain(x, kernel))(x, kernel), (x, kernel)
 
-
-grouped_convolve = jax.custom_vjp(convolve, nondiff_argnums=(2, 3))
-grouped_convolve.defvjp(_forward, _backward)
+    return with_gradient(plain, lambda saved, slope: gradients(*saved, slope), forward)(x, kernel)

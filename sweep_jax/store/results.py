@@ -196,6 +196,8 @@ def stored_config(config_type: type[T], stored: Mapping[str, Json], overrides: M
     settings = settings_of(config_type)
     values = {name: value for name, value in stored.items() if name in settings}
     values |= {name: Label(value) for name, value in values.items() if settings[name].choices and "#" in str(value)}
+    if values.get("form") == "fused":  # in format 1. It computed what every form does.
+        values["form"] = "lean"
     if "preset" in values and hasattr(
         config_type, "preset_reads"
     ):  # a setting that is not stored has its plain default

@@ -5,12 +5,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-
-from fl_jax.classifier import Classifier
-from fl_jax.models.cnn import CNN
 from fl_jax.models.group_norm import MatmulGroupNorm
 from fl_jax.models.lean_norm import LeanGroupNorm
 from fl_jax.models.matmul_convolution import matmul_convolve
+
+from fl_jax.classifier import Classifier
+from fl_jax.models.cnn import CNN
 from fl_jax.models.mlp import MLP
 from fl_jax.models.resnet import ResNet18
 from sweep_jax.kernels.grouped_convolution import convolve, grouped_convolve, kernel_gradient, kernel_gradient_by_group

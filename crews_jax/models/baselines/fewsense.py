@@ -10,7 +10,6 @@ from crews_jax.models.baselines.sizes import scaled
 from crews_jax.models.layers import Linear, deep_conv, flatten, halve_time, unit_length
 from crews_jax.models.settings import ModelSettings
 from crews_jax.models.wide import WideEncoder
-from sweep_jax.layout import form_of
 
 SHARPNESS = 8.0  # multiplies the unit-length features, so that a head's softmax can be confident
 
@@ -34,11 +33,9 @@ class FewSenseEncoder(nn.Module):
 class WideFewSenseEncoder(nn.Module):
     """The strong preset's encoder, at unit length."""
 
-    form: str
-
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        return unit_length(WideEncoder(self.form)(x))
+        return unit_length(WideEncoder()(x))
 
 
 class FewSenseServer(nn.Module):
@@ -77,6 +74,4 @@ def adapt(server: dict[str, Any], support: jax.Array, valid: jax.Array) -> dict[
 
 def modules(config: ModelSettings, classes: int) -> tuple[nn.Module, nn.Module]:
     is_wide = config.baseline_encoder == "wide"
-    return WideFewSenseEncoder(form_of(config)) if is_wide else FewSenseEncoder(config.baseline_size), FewSenseServer(
-        classes
-    )
+    return WideFewSenseEncoder() if is_wide else FewSenseEncoder(config.baseline_size), FewSenseServer(classes)

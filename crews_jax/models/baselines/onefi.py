@@ -9,7 +9,6 @@ from crews_jax.models.baselines.sizes import scaled
 from crews_jax.models.layers import Linear, TimeConv, unit_length
 from crews_jax.models.settings import ModelSettings
 from crews_jax.models.wide import WideTrunk
-from sweep_jax.layout import form_of
 
 
 class OneFiEncoder(nn.Module):
@@ -60,5 +59,5 @@ class OneFiServer(nn.Module):
 
 
 def modules(config: ModelSettings, classes: int) -> tuple[nn.Module, nn.Module]:
-    encoder = WideTrunk(form_of(config)) if config.baseline_encoder == "wide" else OneFiEncoder(config.baseline_size)
+    encoder = WideTrunk() if config.baseline_encoder == "wide" else OneFiEncoder(config.baseline_size)
     return encoder, OneFiServer(classes, config.baseline_size)

@@ -1,0 +1,35 @@
+"""Matrix products for a CPU, whose fast product takes a transposed view on its right side only."""
+
+import functools
+from typing import Any
+
+import jax
+
+from sweep_jax.kernels.barriers import stored
+from sweep_jax.kernels.gradients import with_gradient
+
+
+def product(left: jax.Array, right: jax.Array, precision: Any) -> jax.Array:
+    """left @ right: (..., m, k) and (..., k, n) to (..., m, n)."""
+    times = functools.partial(_times, precision=precision)
+
+    def backward(saved: tuple[jax.Array, ...], slope: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return times(slope, saved[1], transposed=True), times(stored(saved[0].mT), slope)
+
+    return with_gradient(times, backward)(left, right)
+
+
+def transposed_product(left: jax.Array, right: jax.Array, precision: Any) -> jax.Array:
+    """left^T @ right: (..., k, m) and (..., k, n) to (..., m, n). Only `left` is ever copied, so it should be small."""
+    times = functools.partial(_times, precision=precision)
+
+    def backward(saved: tuple[jax.Array, ...], slope: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return times(saved[1], slope, transposed=True), times(saved[0], slope)
+
+    return with_gradient(lambda left, right: times(stored(left.mT), right), backward)(left, right)
+
+
+def _times(left: jax.Array, right: jax.Array, precision: Any, transposed: bool = False) -> jax.Array:
+    batch, last = tuple(range(left.ndim - 2)), left.ndim - 1
+    numbers = ((last,), (last if transposed else last - 1,)), (batch, batch)
+    return jax.lax.dot_general(left, right, numbers, precision)
