@@ -14,7 +14,9 @@ import pandas as pd
 
 import crews_jax
 import fl_jax
+from benchmarks import plain_models
 from crews_jax.data.loading import load as load_views
+from crews_jax.data.views import Views
 from fl_jax.data.sources import load_dataset
 from sweep_jax.commands.flags import axes_as_flags
 from sweep_jax.store.datafile import read_arrays
@@ -23,8 +25,10 @@ from sweep_jax.store.datafile import read_arrays
 LAYERS = {
     "mlp": [784 * 64, 64 * 10],
     "cnn": [24 * 24 * 25 * 10, 8 * 8 * 250 * 20, 320 * 50, 50 * 10],
+    "Padded": [784 * 9 * 16, 196 * 144 * 32, 49 * 288 * 32, 1568 * 10],
     "resnet18": [1024 * 27 * 64, *[1024 * 9 * 64 * 64] * 13, *[256 * 10 * 64 * 128] * 3, 512 * 10],
 }
+LAYERS["Small"] = LAYERS["cnn"]
 
 
 class Inputs(NamedTuple):
@@ -60,6 +64,11 @@ def ours(command: str, **axes: Any) -> list[str]:
     return [str(Path(sys.executable).with_name(command)), *axes_as_flags(axes)]
 
 
+def _as_flag(network: str) -> str:
+    """A user's network is named as a user names it."""
+    return f"{plain_models.__file__}:{network}" if hasattr(plain_models, network) else network
+
+
 def on_all_and_each_core(library: str, module: str, setup: str = "loop", **options: Any) -> list[Peer]:
     return [
         Peer(library, f"{setup}, all threads", module, False, options),
@@ -67,10 +76,13 @@ def on_all_and_each_core(library: str, module: str, setup: str = "loop", **optio
     ]
 
 
+def _torch_loops(module: str) -> list[Peer]:
+    eager = on_all_and_each_core("PyTorch", module, vmap=False)
+    return eager + on_all_and_each_core("PyTorch", module, "compile", vmap=False, compile=True)
+
+
 def _torch_peers(module: str) -> list[Peer]:
-    return on_all_and_each_core("PyTorch", module, vmap=False) + on_all_and_each_core(
-        "PyTorch", module, "vmap", vmap=True, channels_last=False
-    )
+    return _torch_loops(module) + on_all_and_each_core("PyTorch", module, "vmap", vmap=True, channels_last=False)
 
 
 def _grid(**axes: Sequence[Any]) -> list[dict[str, Any]]:
@@ -107,14 +119,26 @@ def _federated(
     runs, layers = _grid(**axes), LAYERS[shared["model"]]
     samples = shared["rounds"] * shared["clients"] * shared["local_steps"] * shared["batch_size"]
     evaluated = -(-shared["rounds"] // shared["eval_every"]) * tests
+    flags = shared | {"model": _as_flag(shared["model"])}
     return Job(
         title.format(len(runs)),
-        ours("fl-sweep", dataset=dataset, data_dir=folder, scheme=scheme, **shared, **axes),
+        ours("fl-sweep", dataset=dataset, data_dir=folder, scheme=scheme, **flags, **axes),
         shared | {"data": path, "channels_last": True},
         runs,
         peers,
         len(runs) * (samples * _training_flops(layers) + evaluated * 2 * sum(layers)),
     )
+
+
+def fl_small(inputs: Inputs) -> Job:
+    axes, title = {"seed": range(4), "snr_db": [10, 15, 20, 30]}, "FL, MNIST, a user's Small, {} runs of 40 rounds"
+    return _federated(title, inputs, "mnist", axes, _torch_peers("torch_fl"), model="Small")
+
+
+def fl_padded(inputs: Inputs) -> Job:
+    axes, title = {"seed": range(4), "snr_db": [20, 30]}, "FL, MNIST, a user's Padded, {} runs of 10 rounds"
+    changes = {"model": "Padded", "rounds": 10, "learning_rate": 0.02}
+    return _federated(title, inputs, "mnist", axes, _torch_peers("torch_fl"), **changes)
 
 
 def fl_cnn(inputs: Inputs) -> Job:
@@ -135,38 +159,54 @@ def fl_mlp(inputs: Inputs) -> Job:
 
 def resnet(inputs: Inputs) -> Job:
     changes = {"model": "resnet18", "clients": 4, "rounds": 4, "local_steps": 10, "learning_rate": 0.01}
-    peers = on_all_and_each_core("PyTorch", "torch_fl", vmap=False)
+    peers = _torch_loops("torch_fl")
     job = _federated("ResNet-18, {} runs of 160 client steps", inputs, "cifar10", {"seed": range(2)}, peers, **changes)
     return dataclasses.replace(job, tolerance=0.05)  # so early in training, seeds differ by this much
 
 
-def views_for_peers(dataset: str, path: Path) -> tuple[Any, int, int]:
-    """Write (receiver, sample, feature, time) arrays for the peers. Returns the data, and one view's multiply-adds."""
+def views_for_peers(dataset: str, path: Path) -> Views:
+    """Write (receiver, sample, feature, time) arrays for the peers, and return the data."""
     data = load_views(crews_jax.CrewsConfig(dataset=dataset))
     arrays: dict[str, Any] = {}
     for prefix, samples in {"": data.train, "test_": data.test}.items():
         arrays |= {f"{prefix}x": samples.x.swapaxes(2, 3).copy(), f"{prefix}label": samples.label.astype(np.int64)}
     np.savez(path, **arrays)
-    frames, features = data.view_shape
-    first = -(-frames // 2) * 3 * features * 32
-    return data, first, -(-frames // 4) * (96 * 32 + 32 * 32) + 32 * 48 + 48 * 128
+    return data
 
 
-def crews(inputs: Inputs) -> Job:
-    data, first, rest = views_for_peers(inputs.views, path := inputs.scratch / "views.npz")
+def _encoder_layers(encoder: str, frames: int, features: int) -> tuple[int, int]:
+    """One view's multiply-adds in the first layer, and in the others up to the mean of Eq 6."""
+    half, quarter = -(-frames // 2), -(-frames // 4)
+    last = quarter * 32 * 32 + 32 * 48 + 48 * 128
+    if encoder == "conv":
+        return half * 3 * features * 32, quarter * 96 * 32 + last
+    return frames * 5 * features * 32, (half + quarter) * 160 * 32 + last
+
+
+def _split_learning(title: str, inputs: Inputs, encoder: str, runs: int) -> Job:
+    data = views_for_peers(inputs.views, path := inputs.scratch / "views.npz")
+    first, rest = _encoder_layers(encoder, *data.view_shape)
     shared: dict[str, Any] = {"rounds": 2000, "eval_every": 500, "drop_rate": 0.5}
-    seeds = range(32 * inputs.repeat_seeds)
+    seeds = range(runs * inputs.repeat_seeds)
     head, receivers = 128 * 64 + 64 * data.classes, data.receivers
     training = 2000 * 64 * (receivers / 2 * _training_flops([first, rest]) + 6 * head)
     evaluation = 4 * len(data.test.label) * 2 * (receivers * (first + rest) + (2**receivers - 1) * head)
     return Job(
-        f"CREWS, {len(seeds)} runs of 2,000 rounds, drop rate 0.5",
-        ours("crews-sweep", dataset=inputs.views, condition="loss", seed=seeds, **shared),
-        shared | {"data": str(path)},
+        f"{title}, {len(seeds)} runs of 2,000 rounds, drop rate 0.5",
+        ours("crews-sweep", dataset=inputs.views, encoder=_as_flag(encoder), condition="loss", seed=seeds, **shared),
+        shared | {"data": str(path), "encoder": encoder},
         _grid(seed=seeds),
         _torch_peers("torch_crews"),
         len(seeds) * (training + evaluation),
     )
+
+
+def crews_encoder(inputs: Inputs) -> Job:
+    return _split_learning("CREWS, a user's Encoder", inputs, "Encoder", 16)
+
+
+def crews(inputs: Inputs) -> Job:
+    return _split_learning("CREWS", inputs, "conv", 32)
 
 
 def masks(inputs: Inputs) -> Job:
@@ -213,5 +253,6 @@ def link_long(inputs: Inputs) -> Job:
 
 
 JOBS: dict[str, Callable[[Inputs], Job]] = {
-    job.__name__: job for job in (fl_cnn, fl_ideal, fl_mlp, crews, masks, link, link_long, resnet)
+    job.__name__: job
+    for job in (fl_small, fl_padded, crews_encoder, fl_cnn, fl_ideal, fl_mlp, crews, masks, link, link_long, resnet)
 }

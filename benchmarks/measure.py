@@ -32,7 +32,7 @@ def time_process(command: Sequence[str], core: int | None = None, environment: M
     """Run a command with an empty compilation cache, on one core or on all."""
     pinned = [] if core is None else ["taskset", "--cpu-list", str(core)]
     with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as stdout:
-        variables = {**os.environ, "JAX_COMPILATION_CACHE_DIR": cache, **environment}
+        variables = {**os.environ, "JAX_COMPILATION_CACHE_DIR": cache, "TORCHINDUCTOR_CACHE_DIR": cache, **environment}
         said_at: dict[str, float] = {}
         began, lines, peak = time.time(), [], [0]
         process = subprocess.Popen([*pinned, *command], cwd=ROOT, env=variables, stdout=stdout, stderr=subprocess.PIPE)

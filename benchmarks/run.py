@@ -97,8 +97,8 @@ def main() -> None:
         raise InputError(f"--jobs: {unknown[0]} is unknown; use {', '.join(JOBS)}.")
     if "fl_ideal" in FLAGS.jobs and not Path(FLAGS.pfl_python).exists():
         raise InputError(f"--pfl_python={FLAGS.pfl_python}: no such file. `make benchmark` creates it.")
-    if {"crews", "masks"} & set(FLAGS.jobs) and not FLAGS.views:
-        raise InputError("--views is needed for the jobs crews and masks: name a CREWS training file.")
+    if {"crews_encoder", "crews", "masks"} & set(FLAGS.jobs) and not FLAGS.views:
+        raise InputError("--views is needed for the jobs crews_encoder, crews and masks: name a CREWS training file.")
     out = new_folder(FLAGS.out, "benchmark")
     device, peak = measure.device_and_matmul_peak()
     files.write_json(

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
+from sweep_jax.kernels.barriers import joined
 from sweep_jax.kernels.lockstep import greatest_in_batch
 from sweep_jax.types import PyTree, Scalar
 
@@ -115,7 +116,7 @@ class LocalWork:
             (change,) = pull_back(jnp.where(taken, -self.rate, 0).astype(loss.dtype))  # -eta times the gradient
             return jax.tree.map(jnp.add, params, change), loss, statistics
 
-        return self._repeat(step, self._problem.unravel(start), lambda params: ravel_pytree(params)[0])[0]
+        return self._repeat(step, self._problem.unravel(start), joined)[0]
 
     def run(
         self, start: jax.Array, step: Callable[[jax.Array, jax.Array, PyTree], PyTree], carry: PyTree = None

@@ -23,6 +23,7 @@ from benchmarks.measure import ROOT
 from sweep_jax import InputError
 from sweep_jax.commands import terminal
 from sweep_jax.commands.program import run_program
+from sweep_jax.layout import FORMS
 from sweep_jax.store import files
 from sweep_jax.store.folder import environment, new_folder
 
@@ -107,7 +108,7 @@ def measure_all(benchmark: Benchmark, workloads: dict[str, Workload]) -> None:
             benchmark.pytorch(job, workloads[job], vmap=False)
             benchmark.pytorch(job, workloads[job], vmap=True)
         for job in jobs:
-            for form in [form for form in workloads[job].forms if form != "lean"]:
+            for form in [form for form in FORMS if form != "lean"]:
                 benchmark.ours(job, f"--form={form}", form=form)
         for job in jobs:
             if winner := tables.fastest_form(benchmark.parts[job], job, benchmark.out):

@@ -22,6 +22,7 @@ from sweep_jax.commands.program import run_program
 from sweep_jax.engine import compiler
 from sweep_jax.engine.groups import Group, Shape, runs_per_seed
 from sweep_jax.engine.plan import plan_runs
+from sweep_jax.layout import FORMS
 from sweep_jax.reports.publication import markdown_table
 
 FLAGS = flags.FLAGS
@@ -49,7 +50,13 @@ _H100 = {
     "block_dim_limit_z": 2**16 - 1,
     "cuda_compute_capability": "{major: 9 feature_extension: ACCELERATED_FEATURES}",
 }
-_SIZES = {"cnn": {"runs": 16}, "mlp": {"runs": 16}, "crews": {}, "resnet": {"runs": 1, "clients": 40}}
+_SIZES = {
+    "small": {"runs": 16},
+    "cnn": {"runs": 16},
+    "mlp": {"runs": 16},
+    "crews": {},
+    "resnet": {"runs": 1, "clients": 40},
+}
 
 
 def described_h100() -> jax.Device:
@@ -76,7 +83,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for job in FLAGS.jobs:
             workload = workloads.WORKLOADS[job](workloads.Sources(folder, views=FLAGS.views), **_SIZES[job])
-            for form in workload.forms:
+            for form in FORMS:
                 # Each run has a seed of its own, so that nothing is shared.
                 changes = ({"layout": "wide", "form": form, "seed": seed} for seed in range(len(workload.configs)))
                 runs = plan_runs(workload.algorithm, [dataclasses.replace(workload.configs[0], **c) for c in changes])

@@ -9,9 +9,8 @@ import numpy as np
 
 import crews_jax
 import fl_jax
-from benchmarks import jobs
+from benchmarks import jobs, plain_models
 from sweep_jax import Algorithm, grid
-from sweep_jax.layout import FORMS
 
 DIGITS_NOTE = "the built-in digits, enlarged to the images of MNIST and CIFAR-10"
 
@@ -33,7 +32,6 @@ class Workload:
     configs: list[Any]
     timed_rounds: int
     checked_rounds: int
-    forms: tuple[str, ...] = tuple(FORMS)
     peer: str = "torch_fl"
 
 
@@ -69,6 +67,10 @@ def cnn(sources: Sources, runs: int = 256) -> Workload:
     return _federated("FL, CNN", sources, runs, 4, 2, model="cnn")
 
 
+def small(sources: Sources, runs: int = 256) -> Workload:
+    return _federated("FL, a user's Small", sources, runs, 4, 2, model=plain_models.Small)
+
+
 def mlp(sources: Sources, runs: int = 256) -> Workload:
     return _federated("FL, MLP", sources, runs, 8, 2, model="mlp")
 
@@ -81,10 +83,10 @@ def crews(sources: Sources, runs: int = 256) -> Workload:
     base = crews_jax.CrewsConfig(dataset=sources.views or "synthetic", condition="loss")
     configs = grid(base, seed=range(2 if sources.tiny else runs))
     rounds = 10 if sources.tiny else 200
-    return Workload("CREWS", crews_jax.CREWS, configs, rounds, 10, (*FORMS, "fused"), "torch_crews")
+    return Workload("CREWS", crews_jax.CREWS, configs, rounds, 10, "torch_crews")
 
 
-WORKLOADS: dict[str, Callable[..., Workload]] = {"cnn": cnn, "mlp": mlp, "crews": crews, "resnet": resnet}
+WORKLOADS: dict[str, Callable[..., Workload]] = {job.__name__: job for job in (small, cnn, mlp, crews, resnet)}
 
 
 def for_pytorch(workload: Workload, folder: Path) -> dict[str, Any]:
@@ -92,8 +94,11 @@ def for_pytorch(workload: Workload, folder: Path) -> dict[str, Any]:
     first = workload.configs[0]
     if workload.peer == "torch_crews":
         jobs.views_for_peers(first.dataset, path := folder / "views_for_peers.npz")
-        return {"data": str(path), "drop_rate": first.drop_rate, "runs": [{"seed": c.seed} for c in workload.configs]}
-    shared = ("model", "clients", "local_steps", "batch_size", "learning_rate")
-    settings = {name: getattr(first, name) for name in shared}
+        seeds = [{"seed": config.seed} for config in workload.configs]
+        return {"data": str(path), "encoder": first.encoder, "drop_rate": first.drop_rate, "runs": seeds}
+    shared = ("clients", "local_steps", "batch_size", "learning_rate")
+    settings = {name: getattr(first, name) for name in shared} | {
+        "model": getattr(first.model, "__name__", first.model)
+    }
     runs = [{"seed": config.seed, "snr_db": config.snr_db} for config in workload.configs]
     return settings | {"data": jobs.images_for_peers(first.dataset, first.data_dir, folder)[0], "runs": runs}

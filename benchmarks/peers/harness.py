@@ -16,7 +16,7 @@ def serve(prepare: Callable[[Any], Callable[[list[dict[str, Any]]], list[float]]
     settings = json.loads(sys.argv[1])
     job = SimpleNamespace(**settings)
     work = prepare(job)
-    if compiles or job.scaled:
+    if compiles or settings.get("compile") or job.scaled:
         job.rounds = 1
         work(job.runs[:1])
         job.rounds = settings.get("rounds")

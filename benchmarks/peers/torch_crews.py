@@ -11,7 +11,7 @@ from torch.func import functional_call, grad, stack_module_state, vmap
 from torch.nn.functional import cross_entropy, one_hot
 
 from benchmarks.peers.harness import serve
-from benchmarks.peers.torch_models import Aggregator, encoder, load_tensors
+from benchmarks.peers.torch_models import ENCODERS, Aggregator, compiled_if_asked, load_tensors
 
 BATCH, RATE, DECAY = 64, 6e-3, 0.05
 MU, ALIGN_EVERY, LAMBDA_0, GAMMA = 0.5, 10, 0.9, 0.1
@@ -53,14 +53,18 @@ def expected_accuracy(z: Tensor, aggregator: Aggregator, label: Tensor, drop_rat
     return (law @ (logits.argmax(-1) == label).float().mean(1) / law.sum()).item()
 
 
-def new_networks(data: dict[str, Tensor], seed: int) -> tuple[list[Any], Aggregator]:
+def new_networks(job: Any, data: dict[str, Tensor], seed: int) -> tuple[list[Any], Aggregator]:
     torch.manual_seed(seed)
-    first = encoder(*data["x"].shape[2:])
+    first = ENCODERS[job.encoder](*data["x"].shape[2:])
     return [copy.deepcopy(first) for _ in data["x"]], Aggregator(int(data["label"].max()) + 1)
 
 
+def _encode(network: Any, x: Tensor) -> Tensor:
+    return network(x)
+
+
 def run(job: Any, data: dict[str, Tensor], seed: int) -> float:
-    encoders, aggregator = new_networks(data, seed)
+    encoders, aggregator = new_networks(job, data, seed)
     receivers, classes = len(encoders), int(data["label"].max()) + 1
     layers = list(zip(*(network.parameters() for network in encoders), strict=True))
     # A parameter with no gradient is skipped, so an absent encoder keeps its weights and its optimiser state.
@@ -68,6 +72,7 @@ def run(job: Any, data: dict[str, Tensor], seed: int) -> float:
     optimizer = torch.optim.AdamW(parameters, RATE, weight_decay=DECAY, fused=True)
     count, age = torch.zeros(receivers), torch.zeros(receivers)
     cache, valid = torch.zeros(receivers, classes, 32), torch.zeros(receivers, classes, dtype=torch.bool)
+    encode = compiled_if_asked(job, _encode)  # the server's shapes change from round to round
 
     for t in range(job.rounds):
         present = torch.rand(receivers) >= job.drop_rate
@@ -75,7 +80,7 @@ def run(job: Any, data: dict[str, Tensor], seed: int) -> float:
         if arrived := present.nonzero()[:, 0].tolist():
             rows = torch.randint(len(data["label"]), (BATCH,))
             label = data["label"][rows]
-            z = torch.stack([encoders[k](data["x"][k].index_select(0, rows)) for k in arrived])
+            z = torch.stack([encode(encoders[k], data["x"][k].index_select(0, rows)) for k in arrived])
             loss = cross_entropy(aggregator(z), label)
             last, class_sizes = last_of_each_class(label, classes)
             cache[arrived] = torch.where(class_sizes[:, None] > 0, z.detach()[:, last], cache[arrived])
@@ -117,7 +122,7 @@ class MaskedAdamW:
 
 def run_under_vmap(job: Any, data: dict[str, Tensor], seeds: list[int]) -> list[float]:
     """Every encoder of every run is computed, and the absent ones are masked."""
-    all_encoders, aggregators = zip(*(new_networks(data, seed) for seed in seeds), strict=True)
+    all_encoders, aggregators = zip(*(new_networks(job, data, seed) for seed in seeds), strict=True)
     runs, receivers, classes = len(seeds), len(data["x"]), int(data["label"].max()) + 1
     stacked = stack_module_state([network for networks in all_encoders for network in networks])[0]
     theta = {name: value.detach().unflatten(0, (runs, receivers)) for name, value in stacked.items()}

@@ -10,7 +10,7 @@ from torch.func import functional_call, grad, vmap
 from torch.nn.functional import cross_entropy
 
 from benchmarks.peers.harness import serve
-from benchmarks.peers.torch_models import CLASSIFIERS, accuracy, load_tensors
+from benchmarks.peers.torch_models import CLASSIFIERS, accuracy, compiled_if_asked, load_tensors
 
 ANTENNAS, SLOTS = 20, 100
 
@@ -57,13 +57,17 @@ def views_of(model: nn.Module, flat: Tensor, channels_last: bool) -> dict[str, T
     return views
 
 
+def batch_loss(model: nn.Module, x: Tensor, label: Tensor) -> Tensor:
+    return cross_entropy(model(x), label)
+
+
 def train_in_turn(job: Any, model: nn.Module, flat: Tensor, start: Tensor, batches: Callable) -> Tensor:
     parameters: list[Tensor] = list(model.parameters())
-    ends = torch.empty_like(start)
+    ends, loss = torch.empty_like(start), compiled_if_asked(job, batch_loss)
     for device, end in enumerate(ends):
         flat.copy_(start[device])
         for x, label in zip(*batches(device), strict=True):
-            gradients = torch.autograd.grad(cross_entropy(model(x), label), parameters)
+            gradients = torch.autograd.grad(loss(model, x, label), parameters)
             with torch.no_grad():
                 torch._foreach_add_(parameters, gradients, alpha=-job.learning_rate)
         end.copy_(flat)

@@ -1,5 +1,6 @@
-"""The toolkit's default networks, in PyTorch. Nothing here imports JAX."""
+"""The toolkit's default networks and those of `benchmarks.plain_models`, in PyTorch. Nothing here imports JAX."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,21 +21,38 @@ def accuracy(model: nn.Module, x: Tensor, label: Tensor) -> float:
     return (predicted == label).float().mean().item()
 
 
+def compiled_if_asked(job: Any, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Networks of one shape share the compiled code if they are arguments of `function`."""
+    return torch.compile(function) if getattr(job, "compile", False) else function
+
+
 def mlp() -> nn.Module:
     return nn.Sequential(nn.Flatten(), nn.Linear(784, 64), nn.ReLU(), nn.Linear(64, 10))
 
 
-def cnn() -> nn.Module:
+def cnn() -> nn.Sequential:
     features = [nn.Conv2d(1, 10, 5), nn.MaxPool2d(2), nn.ReLU(), nn.Conv2d(10, 20, 5), nn.MaxPool2d(2), nn.ReLU()]
     return nn.Sequential(*features, nn.Flatten(), nn.Linear(320, 50), nn.ReLU(), nn.Linear(50, 10))
 
 
+def _started_as_in_flax(model: nn.Sequential) -> nn.Sequential:
+    for layer in model:
+        if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Linear):
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="linear")
+            nn.init.zeros_(layer.get_parameter("bias"))
+    return model
+
+
+def small() -> nn.Module:
+    return _started_as_in_flax(cnn())
+
+
 def padded() -> nn.Module:
-    """`plain_models.Padded`. Flax pads a strided layer on one side only, which here would cost a copy of its input."""
+    """Flax pads a strided layer on one side only, which here would cost a copy of its input."""
     layers: list[nn.Module] = []
     for inputs, outputs, stride in ((1, 16, 1), (16, 32, 2), (32, 32, 2)):
         layers += [nn.Conv2d(inputs, outputs, 3, stride, 1), nn.GroupNorm(2, outputs, 1e-6), nn.ReLU(inplace=True)]
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(7 * 7 * 32, 10))
+    return _started_as_in_flax(nn.Sequential(*layers, nn.Flatten(), nn.Linear(7 * 7 * 32, 10)))
 
 
 def _conv_norm(inputs: int, outputs: int, size: int, stride: int) -> nn.Module:
@@ -59,13 +77,23 @@ def resnet18() -> nn.Module:
     return nn.Sequential(_conv_norm(3, 64, 3, 1), nn.ReLU(), *blocks, *head)
 
 
-CLASSIFIERS = {"mlp": mlp, "cnn": cnn, "resnet18": resnet18, "Padded": padded}
+CLASSIFIERS = {"mlp": mlp, "cnn": cnn, "resnet18": resnet18, "Small": small, "Padded": padded}
 
 
 def encoder(features: int, frames: int) -> nn.Sequential:
     """(sample, feature, time) to (sample, 32)."""
     convolutions = [nn.Conv1d(features, 32, 3, 2, 1), nn.ReLU(), nn.Conv1d(32, 32, 3, 2, 1), nn.ReLU()]
     return nn.Sequential(*convolutions, nn.Flatten(), nn.Linear(32 * -(-frames // 4), 32))
+
+
+def plain_encoder(features: int, frames: int) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for inputs, stride in ((features, 1), (32, 2), (32, 2)):
+        layers += [nn.Conv1d(inputs, 32, 5, stride, 2), nn.ReLU(inplace=True)]
+    return _started_as_in_flax(nn.Sequential(*layers, nn.Flatten(), nn.Linear(32 * -(-frames // 4), 32)))
+
+
+ENCODERS = {"conv": encoder, "Encoder": plain_encoder}
 
 
 class Aggregator(nn.Module):

@@ -5,16 +5,33 @@ from typing import NamedTuple
 
 import jax
 import optax
+from jax.flatten_util import ravel_pytree
 
 from crews_jax.learning.settings import LearningSettings
+from sweep_jax.kernels.barriers import joined
+from sweep_jax.layout import is_wide
 from sweep_jax.parts.slots import Slot
 from sweep_jax.types import PyTree, Scalar
+
+
+def flat_adamw(rate: Scalar, config: LearningSettings) -> optax.GradientTransformation:
+    """AdamW on all parameters as one vector, which takes a few kernels in place of a few for each layer."""
+    adamw = optax.adamw(rate, weight_decay=config.weight_decay)
+    if is_wide(config):
+        return optax.flatten(adamw)
+
+    def update(gradient: PyTree, state: PyTree, params: PyTree) -> tuple[PyTree, PyTree]:
+        change, state = adamw.update(joined(gradient), state, joined(params))
+        return ravel_pytree(params)[1](change), state
+
+    return optax.GradientTransformation(lambda params: adamw.init(joined(params)), update)
+
 
 OPTIMIZERS: Slot[Callable[..., optax.GradientTransformation]] = Slot(
     "optimizer",
     "(learning rate) -> an optax.GradientTransformation",
     {
-        "adamw": lambda rate, config: optax.flatten(optax.adamw(rate, weight_decay=config.weight_decay)),
+        "adamw": flat_adamw,
         "sgd": optax.sgd,
     },
 )

@@ -4,8 +4,11 @@ from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
+from jax.experimental.layout import Layout, with_layout_constraint
+from jax.flatten_util import ravel_pytree
 
 from sweep_jax.kernels.lockstep import false_in_batch
+from sweep_jax.types import PyTree
 
 
 def unfused(function: Callable[[jax.Array], jax.Array], operand: jax.Array) -> jax.Array:
@@ -20,7 +23,7 @@ def unfused(function: Callable[[jax.Array], jax.Array], operand: jax.Array) -> j
     return jax.lax.cond(never, lambda _: jnp.zeros_like(result), function, operand)
 
 
-def stored(array: jax.Array) -> jax.Array:
+def stored(array: PyTree) -> PyTree:
     """The array, written to memory, and likewise its gradient. A CPU needs `engine.compiler`'s options for that."""
     return jax.lax.optimization_barrier(array)
 
@@ -32,3 +35,24 @@ def stored_as(array: jax.Array, shape: Sequence[int]) -> jax.Array:
     would compute each index from the flat one.
     """
     return stored(stored(array.ravel()).reshape(shape))
+
+
+def joined(tree: PyTree) -> jax.Array:
+    """The leaves as one vector. A CPU copies arrays that lie in memory far faster than it computes and joins them."""
+    return ravel_pytree(stored([leaf.ravel() for leaf in jax.tree.leaves(tree)]))[0]
+
+
+@jax.jit
+def _row_major(array: jax.Array) -> jax.Array:
+    return stored(with_layout_constraint(stored(array), Layout(tuple(range(array.ndim)))))
+
+
+def moved(array: jax.Array, axes: Sequence[int]) -> jax.Array:
+    """`jnp.transpose` as a copy of its own, for which XLA has a tiled routine. Fused, it moves one number at a time."""
+    *others, last = range(array.ndim)
+    # That routine is fastest on a matrix, so an axis that goes from one end to the other has a step of its own.
+    if axes[-1] == 0 and list(axes[:-1]) != sorted(axes[:-1]):
+        return moved(moved(array, [*others[1:], last, 0]), [*(axis - 1 for axis in axes[:-1]), last])
+    if axes[0] == last and list(axes[1:]) != others:
+        return moved(moved(array, [*axes[1:], last]), [last, *others])
+    return _row_major(jnp.transpose(_row_major(array), axes))

@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 
-from sweep_jax.kernels.barriers import stored
+from sweep_jax.kernels.barriers import moved
 from sweep_jax.kernels.gradients import with_gradient
 
 
@@ -14,7 +14,7 @@ def product(left: jax.Array, right: jax.Array, precision: Any) -> jax.Array:
     times = functools.partial(_times, precision=precision)
 
     def backward(saved: tuple[jax.Array, ...], slope: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return times(slope, saved[1], transposed=True), times(stored(saved[0].mT), slope)
+        return times(slope, saved[1], transposed=True), times(_turned(saved[0]), slope)
 
     return with_gradient(times, backward)(left, right)
 
@@ -26,7 +26,11 @@ def transposed_product(left: jax.Array, right: jax.Array, precision: Any) -> jax
     def backward(saved: tuple[jax.Array, ...], slope: jax.Array) -> tuple[jax.Array, jax.Array]:
         return times(saved[1], slope, transposed=True), times(saved[0], slope)
 
-    return with_gradient(lambda left, right: times(stored(left.mT), right), backward)(left, right)
+    return with_gradient(lambda left, right: times(_turned(left), right), backward)(left, right)
+
+
+def _turned(matrices: jax.Array) -> jax.Array:
+    return moved(matrices, [*range(matrices.ndim - 2), matrices.ndim - 1, matrices.ndim - 2])
 
 
 def _times(left: jax.Array, right: jax.Array, precision: Any, transposed: bool = False) -> jax.Array:

@@ -39,17 +39,18 @@ class Rows(NamedTuple):
         return cls(shape, tuple(axes), first, end, next(fitting, 1))
 
     def view(self, x: jax.Array) -> jax.Array:
-        return stored_as(x, self._sizes)
+        """Its gradient is not stored, so that the parts which several readers of x give are added as they are made."""
+        return linear(lambda x: stored_as(x, self.sizes), lambda slope: slope.reshape(self.shape))(x)
 
     @property
-    def _sizes(self) -> Sizes:
+    def sizes(self) -> Sizes:
         return math.prod(self.shape[: self.first]), -1, self.side_by_side * math.prod(self.shape[self.end :])
 
     def spread(self, small: jax.Array) -> jax.Array:
         """An array with size 1 along `axes`, as (outer, 1, inner)."""
         before, after = self.shape[: self.first], self.shape[self.end :]
         small = small.reshape(*small.shape[: self.first], 1, *small.shape[self.end :])
-        return stored(jnp.broadcast_to(small, (*before, self.side_by_side, *after)).reshape(self._sizes))
+        return stored(jnp.broadcast_to(small, (*before, self.side_by_side, *after)).reshape(self.sizes))
 
     def total(self, rows: jax.Array) -> jax.Array:
         """The sum of a view over `axes`, which stay with size 1."""
@@ -104,4 +105,4 @@ def affine(x: jax.Array, gain: jax.Array | None, shift: jax.Array, rectifies: bo
 def gradient_in_rows(x: jax.Array, axes: Sequence[int]) -> jax.Array:
     """x itself. The parts of its gradient, which a norm over `axes` gives in long rows, are added in those rows."""
     rows = Rows.of(x.shape, axes)
-    return linear(lambda x: x, lambda slope: stored(rows.view(slope)).reshape(rows.shape))(x)
+    return linear(lambda x: x, lambda slope: stored(slope.reshape(rows.sizes)).reshape(rows.shape))(x)

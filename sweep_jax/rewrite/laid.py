@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from sweep_jax.kernels.barriers import stored, stored_as
+from sweep_jax.kernels.barriers import moved
 from sweep_jax.rewrite.program import Operation, Value
 
 Order = tuple[int, ...]
@@ -37,11 +37,8 @@ class Laid(NamedTuple):
         return self.array if self.order in (order, ()) else jnp.transpose(self.array, self.places(order))
 
     def copy(self, order: Order) -> jax.Array:
-        """The same as an array of its own. A CPU stops vectorising where a transpose meets a reshape."""
-        if self.order == order:
-            return self.array
-        moved = stored(Laid(stored_as(self.array, self.array.shape), self.order).view(order))
-        return stored_as(moved, moved.shape)
+        """The same as an array of its own."""
+        return self.array if self.order == order else moved(self.array, self.places(order))
 
     def in_plain_order(self) -> jax.Array:
         return self.copy(tuple(sorted(self.order)))

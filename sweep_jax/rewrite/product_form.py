@@ -2,11 +2,9 @@
 
 import functools
 import math
-import os
 from collections.abc import Callable
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from sweep_jax.kernels import products, sums
@@ -24,10 +22,8 @@ from sweep_jax.rewrite import patterns
 from sweep_jax.rewrite.laid import Laid, Rule, Step, as_traced
 from sweep_jax.rewrite.program import Operation
 
-_MANY_CHANNELS = int(os.environ.get("MANY", 64))  # from here on, they make a product's rows long enough
-_WINOGRAD_CHANNELS = int(
-    os.environ.get("WINO", 200)
-)  # over the kernel's taps. With fewer, the transforms cost what the products save.
+_MANY_CHANNELS = 64  # from here on, they make a product's rows long enough
+_WINOGRAD_CHANNELS = 200  # over all taps. With fewer, the transforms cost what the products save.
 
 
 def _takes_winograd(found: patterns.Convolution) -> bool:
