@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt --editable
 # The tests that train little or nothing.
 QUICK := $(wildcard tests/*/test_algorithm.py tests/*/test_data.py tests/*/test_docs.py tests/*/bounds/test_terms.py) \
 	$(patsubst %,tests/sweep_jax/test_%.py,settings flagfile spreadsheet datafile verdicts paper resume) \
@@ -10,7 +11,7 @@ QUICK := $(wildcard tests/*/test_algorithm.py tests/*/test_data.py tests/*/test_
 # The install leaves byte code to the first import, which must then be able to keep it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test lint docs notebooks benchmark
+.PHONY: demo quick test lint docs notebooks benchmark lock
 
 demo: $(VENV)/.installed
 	$(BIN)/fl-sweep
@@ -37,17 +38,23 @@ notebooks: $(VENV)/.installed-test
 benchmark: $(VENV)/.installed-bench $(VENV)-pfl/.installed
 	$(BIN)/python -m benchmarks.run --pfl_python=$(VENV)-pfl/bin/python $(FLAGS)
 
+# One set of versions for every system and supported Python. FLAGS=--upgrade takes the newest that pyproject.toml allows.
+lock: $(VENV)/.installed-test
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv pip compile --quiet --universal --python-version=3.11 --extra=test --no-annotate \
+		--custom-compile-command="make lock" --output-file=constraints.txt $(FLAGS) pyproject.toml
+
 $(BIN)/python:
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=...")'
+	$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "Python 3.11 to 3.14 is needed: make PYTHON=...")'
 	$(PYTHON) -m venv $(VENV)
 
 # Byte code is left to the first import: most modules of these libraries are never loaded.
-$(VENV)/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable .
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
 	touch $@
 
-$(VENV)/.installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable ".[$*]"
+$(VENV)/.installed-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[$*]"
 	touch $@
 
 # pfl pins an absl-py that is older than ours.

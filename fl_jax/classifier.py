@@ -212,7 +212,7 @@ def classification(config: FLConfig, data: Dataset, shares: Shares) -> Problem:
         return problem
     x, key, _ = jax.eval_shape(batch, 0, jax.eval_shape(jax.random.key, 0), 0)
     params = jax.eval_shape(lambda: model.unravel(jnp.zeros(model.size)))
-    layer = first_layer(lambda *arguments: model.as_written(*arguments, None)[0], model.form, params, x, key)
+    layer = first_layer(lambda params, x, key: model.as_written(params, x, key, None)[0], model.form, params, x, key)
     if layer is None or 2 * jax.tree.leaves(params)[layer.place].size < model.size:
         return problem
 

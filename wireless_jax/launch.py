@@ -1,5 +1,6 @@
 """The commands' entry points. An interrupt during the second that their imports take ends in one line."""
 
+import gc
 import importlib
 import os
 import signal
@@ -16,6 +17,7 @@ def _stop(number: int, frame: FrameType | None) -> None:
 def _command(module: str) -> Callable[[], None]:
     def main() -> None:
         signal.signal(signal.SIGINT, _stop)
+        gc.set_threshold(100_000)  # imports and tracing make millions of objects that stay, and walking them is slow
         importlib.import_module(module).main()
 
     return main

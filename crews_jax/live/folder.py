@@ -23,6 +23,7 @@ from crews_jax.state import State, init
 from crews_jax.training import CREWS, model
 from sweep_jax import InputError, identity
 from sweep_jax.engine import segment
+from sweep_jax.engine.compiler import jit_networks
 from sweep_jax.engine.execute import record_of
 from sweep_jax.engine.plan import evaluation_rounds, plan_runs
 from sweep_jax.engine.runner import write_report
@@ -75,7 +76,8 @@ class LiveFolder:
             raise InputError(f"--out={self.path} is being written by another crews-server.") from None
         with lock:
             config, data = self.config, self.run.source.data
-            state = jax.jit(lambda config: init(config, data, segment.start_key(config)))(identity.as_arrays(config))
+            start = jit_networks(lambda config: init(config, data, segment.start_key(config)))
+            state = start(identity.as_arrays(config))
             progress = Progress(0, jax.device_get(state), blank_trace(config.rounds, data.receivers), {})
             yield self._resumed(progress) if self._checkpoint.exists() else progress
 
@@ -131,11 +133,12 @@ class LiveFolder:
         times = latency.Times(*data.trace[:2])
         spent = jax.device_get(jax.vmap(lambda row: segment.as_sums(latency.time_spent(row, config.window)))(times))
         ends, points = evaluation_rounds(run.config), []
+        score = jit_networks(accuracies)
         for start, end in zip([0, *ends], ends, strict=False):
             weights, sums = self._read(self._live / f"round_{end}.npz", model(progress.state))
             sums |= {name: pairs[start:end].sum(axis=0) for name, pairs in spent.items()}
             means = {name: total / weight if weight else np.nan for name, (total, weight) in sums.items()}
-            points.append(means | jax.jit(accuracies)(config, data, weights, segment.evaluation_key(config)))
+            points.append(means | score(config, data, weights, segment.evaluation_key(config)))
         record = record_of(CREWS, run, {name: np.array([at[name] for at in points]) for name in points[0]}, True)
         record["warnings"] = [*record.get("warnings", ()), *warnings]
         with self._results.claim(CREWS.name, [run], self._flags):

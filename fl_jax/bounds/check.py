@@ -17,6 +17,7 @@ from sweep_jax import Algorithm, InputError
 from sweep_jax.algorithm import built_in
 from sweep_jax.bounds import reporter
 from sweep_jax.bounds.problems import network_note
+from sweep_jax.engine.compiler import FOR_NETWORKS
 from sweep_jax.types import PyTree
 
 DEFAULT_CLIENTS = 10
@@ -72,6 +73,7 @@ FL_BOUND = built_in(
         check=check,
         finish=claims.verdicts,
         report=reporter(claims.TITLES, PRESETS),
+        cpu_options=FOR_NETWORKS,
         float64=True,
     )
 )

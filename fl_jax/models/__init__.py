@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from fl_jax.data.dataset import Dataset
+from sweep_jax.layout import FormSettings
 from sweep_jax.parts.slots import Slot
-from sweep_jax.settings import RunSettings
 
 if TYPE_CHECKING:
     import flax.linen as nn
 
 
-class ModelSettings(RunSettings):
+class ModelSettings(FormSettings):
     width: int
 
 

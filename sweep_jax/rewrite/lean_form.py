@@ -1,5 +1,7 @@
 """The form `lean`, for an accelerator: under vmap the clients' channels lie side by side, and few bytes are moved."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
@@ -27,7 +29,7 @@ def convolution(operation: Operation) -> Step | None:
     return Step(run, found.inputs)
 
 
-def _convolve_series(x: jax.Array, kernel: jax.Array, window: Window, precision: object) -> jax.Array:
+def _convolve_series(x: jax.Array, kernel: jax.Array, window: Window, precision: Any) -> jax.Array:
     """Shifted slices of x (batch, time, C) times one matrix."""
     (taps, stride, padding, dilation, spacing), (frames,) = (
         next(zip(*window, strict=True)),

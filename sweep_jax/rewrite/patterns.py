@@ -74,8 +74,8 @@ def convolution(operation: Operation | None) -> Convolution | None:
     geometry = (tuple(params[name]) for name in ("window_strides", "padding", "rhs_dilation", "lhs_dilation"))
     return Convolution(
         operation.inputs,
-        Axes(*of_input[:2], of_input[2:]),
-        Axes(*of_result[:2], of_result[2:]),
+        Axes(of_input[0], of_input[1], of_input[2:]),
+        Axes(of_result[0], of_result[1], of_result[2:]),
         (*space, channels, features),
         Window(tuple(kernel.shape[axis] for axis in space), *geometry),
         params["feature_group_count"],

@@ -20,10 +20,16 @@ from sweep_jax.kernels.windows import Window
 from sweep_jax.kernels.winograd import suits_winograd, winograd
 from sweep_jax.rewrite import patterns
 from sweep_jax.rewrite.laid import Laid, Rule, Step, as_traced
-from sweep_jax.rewrite.program import Operation
+from sweep_jax.rewrite.program import Operation, Value
 
 _MANY_CHANNELS = 64  # from here on, they make a product's rows long enough
 _WINOGRAD_CHANNELS = 200  # over all taps. With fewer, the transforms cost what the products save.
+_MOST_COPIED = 2**28  # entries of all the windows of one layer. XLA's own operations are slow, but copy nothing.
+
+
+def _can_copy(x: Value, window: Window) -> bool:
+    spread = math.prod(window.size) * math.prod(window.input_dilation) / math.prod(window.stride)
+    return x.size * spread <= _MOST_COPIED
 
 
 def _takes_winograd(found: patterns.Convolution) -> bool:
@@ -33,7 +39,7 @@ def _takes_winograd(found: patterns.Convolution) -> bool:
 
 
 def convolution(operation: Operation) -> Step | None:
-    if not (found := patterns.convolution(operation)):
+    if not (found := patterns.convolution(operation)) or not _can_copy(found.inputs[0], found.window):
         return None
     batch_last = found.groups > 1 or min(found.channels, found.features) < _MANY_CHANNELS
     reads, gives = (axes.batch_last if batch_last else axes.space_first for axes in (found.of_input, found.of_result))
@@ -50,7 +56,7 @@ def convolution(operation: Operation) -> Step | None:
 
 def max_pool(operation: Operation) -> Step | None:
     """With the convolution before it, where that pays."""
-    if not (found := patterns.max_pool(operation)):
+    if not (found := patterns.max_pool(operation)) or not _can_copy(found.x, found.window):
         return None
     pool = _with_convolution(found) or Step(lambda x: _largest(x, found.window), [found.x])
 
@@ -68,7 +74,7 @@ def _with_convolution(pool: patterns.MaxPool) -> Step | None:
     if not found or found.groups > 1 or not pool.window.tiles or _takes_winograd(found):
         return None
     size = pool.window.along(found.of_result.space).size
-    if math.prod(size) < math.prod(pool.window.size):
+    if math.prod(size) < math.prod(pool.window.size) or not _can_copy(found.inputs[0], found.window):
         return None
     if not pooling_at_once_pays(found.window, size, found.features):
         return None
@@ -100,7 +106,9 @@ def _largest(x: Laid, window: Window) -> Laid:
 
 
 def sum_pool(operation: Operation) -> Step | None:
-    if not (window := patterns.pool_window(operation, "reduce_window_sum")):
+    if not (window := patterns.pool_window(operation, "reduce_window_sum")) or not _can_copy(
+        operation.inputs[0], window
+    ):
         return None
 
     def run(x: Laid) -> Laid:

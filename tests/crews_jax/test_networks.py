@@ -38,7 +38,7 @@ def test_the_servers_have_the_papers_sizes(receivers):
     assert size(method="fewsense", baseline_size=1.0) == 7_686 * receivers
 
 
-@pytest.mark.parametrize("receivers", [3, 17])  # the sum is unrolled up to 16
+@pytest.mark.parametrize("receivers", [3, 17])
 def test_the_aggregator_is_eq_6_of_the_set(receivers):
     networks, phi, z = server(receivers)
     generator, fuse = np.random.default_rng(0), jax.jit(networks.fuse)
@@ -78,7 +78,7 @@ def test_a_server_ignores_absent_inputs_and_only_concatenation_sees_order(settin
         np.testing.assert_allclose(softmax(alone, -1)[PRESENT], softmax(one_by_one[[0, 1, 3]], -1)[PRESENT], atol=1e-4)
 
 
-def test_an_empty_set_of_nan_has_a_finite_gradient_and_the_custom_rule_equals_autodiff():
+def test_an_empty_set_of_nan_has_a_finite_gradient_and_both_ways_of_pooling_have_one_gradient():
     networks, phi, z = server()
     members = np.ones((1, 3), bool)
 
@@ -88,9 +88,9 @@ def test_an_empty_set_of_nan_has_a_finite_gradient_and_the_custom_rule_equals_au
         return fused, jax.grad(lambda phi: networks.over_subsets(phi, z, present, members).sum())(phi)
 
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradients(z * np.nan, PRESENT & False)[0]))
-    by_custom_rule, by_autodiff = gradients(z, PRESENT)
-    assert np.abs(by_autodiff["psi_1"]["kernel"]).max() > 0.1
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-3), by_custom_rule, by_autodiff)
+    of_one_set, of_subsets = gradients(z, PRESENT)
+    assert np.abs(of_subsets["psi_1"]["kernel"]).max() > 0.1
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-3), of_one_set, of_subsets)
 
 
 def test_identity_tells_the_senders_apart():
@@ -141,10 +141,10 @@ def test_plugvfl_drops_at_its_rate_and_never_everyone():
     np.testing.assert_allclose(kept.mean(axis=0), [0.7 + 0.3**2, 0.7 + 0.3**2, 0], atol=0.015)
 
 
-@pytest.mark.parametrize("form", ["plain", "lean", "product", "fused"])
+@pytest.mark.parametrize("form", ["plain", "lean", "product"])
 @pytest.mark.parametrize("view", [(16, 21), (5, 4)], ids=str)
 def test_each_form_of_the_encoder_equals_eq_2_alone_and_for_many_receivers(form, view):
-    encoder, x = ConvEncoder(form=form), np.random.default_rng(0).normal(size=(2, 16, *view)).astype(np.float32)
+    encoder, x = ConvEncoder(), np.random.default_rng(0).normal(size=(2, 16, *view)).astype(np.float32)
     one = jax.eval_shape(encoder.init, jax.random.key(0), x[0])["params"]
     params = tiny.random_like(jax.tree.map(lambda leaf: leaf.update(shape=(2, *leaf.shape)), one))
 
@@ -155,6 +155,5 @@ def test_each_form_of_the_encoder_equals_eq_2_alone_and_for_many_receivers(form,
 
         return jax.jit(jax.vmap(of_one))(params, x), jax.jit(of_one)(*jax.tree.map(lambda rows: rows[0], (params, x)))
 
-    ours, plain = derivatives(lambda params, x: encoder.apply({"params": params}, x)), derivatives(tiny.encode)
+    ours, plain = derivatives(Networks(encoder, None, None, form=form).encode), derivatives(tiny.encode)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4 * abs(b).max()), ours, plain)
-    assert ("pallas_call" in str(jax.make_jaxpr(encoder.init)(jax.random.key(0), x[0]))) == (form == "fused")

@@ -7,6 +7,7 @@ import sys
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -80,15 +81,29 @@ def test_the_wide_layout_equals_the_serial_one():
         np.testing.assert_allclose(results[name][0], results[name][1], rtol=1e-5)
 
 
-def test_the_mlps_gram_form_equals_plain_sgd_when_devices_take_unequal_steps():
+class OwnMLP(nn.Module):
+    """Its samples also go round the wide layer, whose kernel is not the first of the parameters."""
+
+    drops_inputs: bool = False
+
+    @nn.compact
+    def __call__(self, x, train):
+        wide = nn.Dense(16, name="wide")(nn.Dropout(0.2, deterministic=not (train and self.drops_inputs))(jnp.tanh(x)))
+        return nn.Dense(3, name="head")(nn.Dropout(0.2, deterministic=not train)(nn.relu(wide))) + x[:, :3]
+
+
+@pytest.mark.parametrize(("model", "has_gram"), [("mlp", True), (OwnMLP(), True), (OwnMLP(drops_inputs=True), False)])
+def test_the_gram_form_equals_plain_sgd_when_devices_take_unequal_steps(model, has_gram):
     """The shares give 2, 4 and 14 steps, so blocks of five are left part full."""
     client = np.repeat([0, 1, 2], [6, 16, 98])
     data = make_dataset(_generator.normal(size=(120, 6)), LABEL, client=client, test=np.arange(120) >= 75)
     records = []
     for changes in ({"layout": "wide", "form": "lean"}, {"layout": "serial", "form": "plain"}):
-        config, _ = prepared(data, clients=3, local_epochs=2, batch_size=8, **changes)
-        run = FL.init(config, data, jax.random.key(0))
-        records.append(jax.jit(training.advance)(config, data, run, jax.random.key(1), 0))
+        config, _ = prepared(data, model=model, clients=3, local_epochs=2, batch_size=8, **changes)
+        arguments = config, data, FL.init(config, data, jax.random.key(0)), jax.random.key(1), 0
+        step = jax.jit(training.advance).trace(*arguments)
+        assert ("40,40]" in str(step.jaxpr)) == (has_gram and config.form == "lean")  # of five batches
+        records.append(step.lower().compile()(*arguments))
     jax.tree.map(lambda lean, plain: np.testing.assert_allclose(lean, plain, rtol=1e-4, atol=1e-6), *records)
 
 

@@ -241,6 +241,15 @@ def test_what_is_unknown_is_left_as_it_is(form):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-6), ours, theirs)
 
 
+def test_a_layer_whose_patches_would_pass_a_gibibyte_is_left_to_xla():
+    def products(length):
+        convolve = faster(lambda x, kernel: jax.lax.conv(x, kernel, (1,), "SAME"), "product")
+        shapes = [jax.ShapeDtypeStruct(shape, "f4") for shape in ((64, 64, length), (2, 64, 128))]
+        return "conv_general_dilated" not in str(jax.make_jaxpr(convolve)(*shapes))
+
+    assert products(512) and not products(513)
+
+
 def test_bfloat16_stays_bfloat16():
     module, x = plain_models.Small(), normal(4, 16, 16, 1)
     params = random_like(jax.eval_shape(module.init, jax.random.key(0), x))
