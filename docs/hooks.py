@@ -1,4 +1,4 @@
-"""What MkDocs adds to the pages in this folder: the README as the first page, the examples, and each command's help."""
+"""What MkDocs adds to the pages in this folder: the README, the changelog, the examples, and each command's help."""
 
 import re
 import subprocess
@@ -22,9 +22,11 @@ def _help(command: str) -> str:
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     with ThreadPoolExecutor(2) as pool:
         helps = pool.map(_help, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"])
-    readme = (ROOT / "README.md").read_text().replace("](docs/", "](")
+    readme, changelog = ((ROOT / name).read_text().replace("](docs/", "](") for name in ("README.md", "CHANGELOG.md"))
+    readme = readme.replace("](CHANGELOG.md", "](changelog.md")
     pages = {
         "index.md": re.sub(r"\[([^\]]+)\]\((LICENSE|CONTRIBUTING\.md|CITATION\.cff)\)", r"\1", readme),
+        "changelog.md": changelog,
         "commands.md": "\n".join(["# Commands and flags\n\nThis is what each command's `--help` prints.\n", *helps]),
         **{f"examples/{path.name}": path.read_text() for path in (ROOT / "examples").glob("*.py")},
     }

@@ -7,6 +7,8 @@ import json
 import re
 from pathlib import Path
 
+import jax
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -63,6 +65,12 @@ def test_a_tutorial_ends_in_a_figure_and_a_table(tmp_path, monkeypatch, name, ou
 def test_the_python_example_of_the_figures_page(run_examples):
     run_examples("figures.md")
     assert "Downlink SNR" in Path("snr.tex").read_text() and len(pd.read_csv("snr.csv")) == 2
+
+
+def test_the_python_example_of_the_forms_page(run_examples):
+    names = run_examples("forms.md")
+    plain = jax.grad(lambda variables: names["network"].apply(variables, names["x"]).mean())(names["variables"])
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), names["gradient"], plain)
 
 
 def test_there_is_one_version(command):

@@ -33,7 +33,10 @@ def options_for(platform: str, cpu_options: Options, goals: Goals) -> tuple[Opti
         # The first would drop the barriers of `kernels.barriers.stored`. The second splits a kernel among the cores.
         # If they are busy it waits for them, which more than halves the speed of small networks.
         passes = ["cse_barrier_expander", *["cpu-parallel-task-assigner"] * goals.fills_cores]
-        return {**cpu_options, "xla_disable_hlo_passes": ",".join(passes)}, {}
+        options = {**cpu_options, "xla_disable_hlo_passes": ",".join(passes)}
+        if jax.config.read("jax_disable_most_optimizations"):  # ours would overrule the level that this sets
+            options.pop("xla_backend_optimization_level", None)
+        return options, {}
     if platform != "gpu":
         return {}, {}
     # Hosts compile different programs, so one that shared its autotuning would wait for the others for ever.

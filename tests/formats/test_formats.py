@@ -17,6 +17,7 @@ from crews_jax import CREWS, CrewsConfig
 from fl_jax import FL, FLConfig
 from sweep_jax import InputError, grid, load_config, load_model, load_results, sweep
 from sweep_jax.store import checkpoint
+from sweep_jax.store.results import stored_config
 from tests.release.sweeps import OWN_FILL
 from tests.sweep_jax.toy import TOY, ToyConfig
 
@@ -53,6 +54,11 @@ def test_a_checkpoint_goes_on_to_the_result_that_its_release_got(folder):
     assert results["run_id"].values.tolist() == [*pd.read_csv(VERSION_1 / folder / "runs.csv")["run_id"], in_flight]
     expected = json.loads(Path("train_loss.json").read_text())[folder.name]
     np.testing.assert_allclose(results["train_loss"], expected, rtol=2e-3)
+
+
+def test_a_run_of_the_form_fused_opens_as_lean():
+    (run, *_) = json.loads((VERSION_1 / "crews-sweep/manifest.json").read_text())["runs"]
+    assert stored_config(CrewsConfig, run["settings"] | {"form": "fused"}, {}).form == "lean"
 
 
 def test_a_newer_format_is_refused_by_name(folder):
