@@ -1,6 +1,7 @@
 """The sweep engine: trains a grid of runs of any algorithm under jit. It knows neither paper."""
 
 from sweep_jax.algorithm import Algorithm, Mean
+from sweep_jax.engine.compiler import jit_networks
 from sweep_jax.engine.runner import sweep
 from sweep_jax.errors import InputError, ResultWarning
 from sweep_jax.grids import grid
@@ -20,6 +21,7 @@ __all__ = [
     "config",
     "faster",
     "grid",
+    "jit_networks",
     "load_config",
     "load_model",
     "load_results",

@@ -1,4 +1,4 @@
-"""Compile each form of each job for an H100, and count the kernels and bytes of a round. No GPU is needed.
+"""Compile each job for an H100, and count the kernels and bytes of a round. No GPU is needed.
 
     pip install jax-cuda12-plugin==0.10.2 jax-cuda12-pjrt==0.10.2 nvidia-cuda-nvcc-cu12
     python -m benchmarks.accelerator.traffic
@@ -27,6 +27,7 @@ from sweep_jax.reports.publication import markdown_table
 
 FLAGS = flags.FLAGS
 flags.DEFINE_list("jobs", list(workloads.WORKLOADS), "Which jobs to compile.")
+flags.DEFINE_multi_enum("form", ["plain", "lean"], list(FORMS), "A form to compile. Repeat the flag for more.")
 flags.DEFINE_string("views", None, "A CREWS training file, in place of the simulator.")
 
 # The figures of an H100 SXM, in the fields of XLA's GpuDeviceInfoProto.
@@ -83,7 +84,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for job in FLAGS.jobs:
             workload = workloads.WORKLOADS[job](workloads.Sources(folder, views=FLAGS.views), **_SIZES[job])
-            for form in FORMS:
+            for form in FLAGS.form:
                 # Each run has a seed of its own, so that nothing is shared.
                 changes = ({"layout": "wide", "form": form, "seed": seed} for seed in range(len(workload.configs)))
                 runs = plan_runs(workload.algorithm, [dataclasses.replace(workload.configs[0], **c) for c in changes])
@@ -93,7 +94,7 @@ def main() -> None:
                 text = compiler.compile_with(segment, {"xla_gpu_autotune_level": 0}, options).as_text()
                 turns = 1 if job == "crews" or (job, form) == ("mlp", "lean") else workload.configs[0].local_steps
                 kernels, moved = of_a_round(Program(str(text)), turns)
-                print(f"{job}, {form}: compiled", file=sys.stderr)
+                print(f"{job}, {form}: {moved / 1e6:,.0f} MB", file=sys.stderr)
                 rows.append((workload.title, len(runs), form, f"{kernels:,}", f"{moved / 1e6:,.0f}"))
     print(markdown_table(pd.DataFrame(rows, columns=["job", "runs", "form", "kernels a round", "MB a round"])))
 

@@ -21,6 +21,7 @@ from crews_jax.learning.replay import replay_loss
 from crews_jax.methods import networks_of
 from experiments.crews.rounds import Watched, watch
 from experiments.crews.study import Study, run_experiment
+from sweep_jax import jit_networks
 from sweep_jax.reports import summary
 from sweep_jax.reports.page import Section
 from sweep_jax.reports.plots import new_figure
@@ -41,7 +42,7 @@ def random_direction(server: Any, generator: np.random.Generator) -> Any:
     return jax.tree.map(like, server)
 
 
-@jax.jit
+@jit_networks
 def _surfaces(config: CrewsConfig, data: Views, model: Any, rounds: Watched, noise: jax.Array, plane: Any) -> jax.Array:
     networks, order = networks_of(config, data), jnp.arange(data.receivers)
     deployment = Deployment(config, data, model, jax.random.key(0))

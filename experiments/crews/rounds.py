@@ -12,6 +12,7 @@ from crews_jax.data.views import Views
 from crews_jax.learning.batches import Batch
 from crews_jax.learning.replay import Cache, Replay
 from crews_jax.state import State, init
+from sweep_jax import jit_networks
 
 
 class Watched(NamedTuple):
@@ -22,7 +23,7 @@ class Watched(NamedTuple):
     cache: Cache
 
 
-@functools.partial(jax.jit, static_argnames="rounds")
+@functools.partial(jit_networks, static_argnames="rounds")
 def watch(config: CrewsConfig, data: Views, model: dict[str, Any], rounds: int) -> Watched:
     """Start from an empty cache, and record who arrives and who is replayed."""
     key = jax.random.key(config.seed)

@@ -19,7 +19,7 @@ from crews_jax.data.views import Views
 from crews_jax.inference.evaluation import Deployment
 from crews_jax.inference.trained import load_runs
 from crews_jax.methods import METHODS
-from sweep_jax import InputError, grid, sweep
+from sweep_jax import InputError, grid, jit_networks, sweep
 from sweep_jax.commands import terminal
 from sweep_jax.commands.flags import define_settings
 from sweep_jax.commands.program import run_program
@@ -119,7 +119,7 @@ def encode_test_set(run: TrainedRun) -> tuple[jax.Array, jax.Array]:
     return _encode_test_set(run.config, run.data, run.model, run.key)
 
 
-@jax.jit
+@jit_networks
 def _encode_test_set(config: CrewsConfig, data: Views, model: Any, key: jax.Array) -> tuple[jax.Array, jax.Array]:
     return Deployment(config, data, model, key).encode(data.test, jnp.arange(len(data.test.label)))
 

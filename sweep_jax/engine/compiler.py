@@ -47,13 +47,25 @@ def options_for(platform: str, cpu_options: Options, goals: Goals) -> tuple[Opti
 
 
 def jit_networks(function: Callable[..., T], **arguments: Any) -> Callable[..., T]:
-    """`jax.jit` with the options that a sweep gives networks. The device is looked up at the first call."""
+    """`jax.jit` with the compiler options that a sweep gives networks. On a CPU, `faster` gains little without them.
+
+    JAX takes options only at the outermost `jit`, so call the result directly.
+
+    Args:
+        function: As for `jax.jit`.
+        **arguments: The other arguments of `jax.jit`.
+
+    Examples:
+        >>> from sweep_jax import jit_networks
+        >>> int(jit_networks(lambda x: 2 * x)(3))
+        6
+    """
 
     @functools.cache
     def jitted(platform: str) -> Callable[..., T]:
         return jax.jit(function, compiler_options=dict(options_for(platform, FOR_NETWORKS, Goals())[0]), **arguments)
 
-    return lambda *inputs: jitted(jax.default_backend())(*inputs)
+    return lambda *inputs, **named: jitted(jax.default_backend())(*inputs, **named)
 
 
 def compile_with(lowered: jax.stages.Lowered, optional: Options, required: Options) -> jax.stages.Compiled:

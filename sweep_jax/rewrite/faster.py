@@ -8,12 +8,12 @@ import jax
 from sweep_jax.errors import InputError
 from sweep_jax.rewrite import control_flow, lean_form, product_form
 from sweep_jax.rewrite.elementwise import elementwise, transpose
-from sweep_jax.rewrite.laid import Laid, Rule, Step, as_traced
+from sweep_jax.rewrite.laid import Form, Laid, Step
 from sweep_jax.rewrite.program import Operation, Program, flattened
 
 T = TypeVar("T")
 
-_RULES: dict[str, Sequence[Rule]] = {"plain": (), "lean": lean_form.RULES, "product": product_form.RULES}
+_FORMS = {"plain": Form((), Laid.view), "lean": lean_form.FORM, "product": product_form.FORM}
 
 
 def faster(function: Callable[..., T], form: str) -> Callable[..., T]:
@@ -21,6 +21,7 @@ def faster(function: Callable[..., T], form: str) -> Callable[..., T]:
 
     Results differ by rounding only, as do derivatives of any order and mode. What the pass does not know, it leaves
     as it is. The sweeps apply it to every network, so only an algorithm of your own needs to call it.
+    On a CPU, compile the result with `jit_networks`.
 
     Args:
         function: Of pytrees of arrays, as `jax.jit` takes it.
@@ -35,9 +36,9 @@ def faster(function: Callable[..., T], form: str) -> Callable[..., T]:
         >>> bool(abs(faster(layer.apply, "product")(variables, x) - layer.apply(variables, x)).max() < 1e-5)
         True
     """
-    if form not in _RULES:
-        raise InputError(f"There is no form {form!r}. Use {', '.join(_RULES)}.")
-    if not _RULES[form]:
+    if form not in _FORMS:
+        raise InputError(f"There is no form {form!r}. Use {', '.join(_FORMS)}.")
+    if not _FORMS[form].rules:
         return function
 
     def rewritten(*arguments: Any, **keywords: Any) -> T:
@@ -53,16 +54,17 @@ def faster(function: Callable[..., T], form: str) -> Callable[..., T]:
 
 def in_form(form: str, program: Program) -> Callable[..., Sequence[Any]]:
     """The program as a function of its inputs."""
+    chosen = _FORMS[form]
     shapes = (getattr(value.aval, "shape", ()) for operation in program.operations for value in operation.inputs)
     has_sizes = not any(jax.export.is_symbolic_dim(size) for shape in shapes for size in shape)  # tables need them
-    rules = (*_RULES[form], elementwise, transpose) if has_sizes else ()
+    rules = (*chosen.rules, elementwise, transpose) if has_sizes else ()
 
     # From the last operation back, so that what a pattern has taken in is never computed for itself.
     steps: list[tuple[Operation, Step]] = []
     needed = set(program.outputs)
     for operation in reversed(program.operations):
         if operation.equation.effects or not needed.isdisjoint(operation.outputs):
-            step = next(filter(None, (rule(operation) for rule in rules)), None) or as_traced(
+            step = next(filter(None, (rule(operation) for rule in rules)), None) or chosen.as_traced(
                 operation, control_flow.rebuilt(operation, lambda body: in_form(form, flattened(body)))
             )
             steps.append((operation, step))
@@ -74,6 +76,6 @@ def in_form(form: str, program: Program) -> Callable[..., Sequence[Any]]:
         for operation, step in reversed(steps):
             results = step.run(*(values[value] for value in step.inputs))
             values.update(zip(operation.outputs, [results] if isinstance(results, Laid) else results, strict=True))
-        return [values[value].in_plain_order() for value in program.outputs]
+        return [chosen.in_plain_order(values[value]) for value in program.outputs]
 
     return run

@@ -40,9 +40,6 @@ class Laid(NamedTuple):
         """The same as an array of its own."""
         return self.array if self.order == order else moved(self.array, self.places(order))
 
-    def in_plain_order(self) -> jax.Array:
-        return self.copy(tuple(sorted(self.order)))
-
 
 class Step(NamedTuple):
     """What computes an operation's result. A pattern's step reads the inputs of the whole pattern."""
@@ -54,10 +51,17 @@ class Step(NamedTuple):
 Rule = Callable[[Operation], Step | None]
 
 
-def as_traced(operation: Operation, compute: Callable[..., Sequence[Any]] | None = None) -> Step:
-    """The operation, or `compute` in its place, on arrays in the program's own order."""
+class Form(NamedTuple):
+    rules: Sequence[Rule]  # the first that gives a step is taken
+    reorder: Callable[[Laid, Order], jax.Array]
 
-    def run(*inputs: Laid) -> list[Laid]:
-        return list(map(Laid.plain, (compute or operation)(*map(Laid.in_plain_order, inputs))))
+    def in_plain_order(self, laid: Laid) -> jax.Array:
+        return self.reorder(laid, tuple(sorted(laid.order)))
 
-    return Step(run, operation.inputs)
+    def as_traced(self, operation: Operation, compute: Callable[..., Sequence[Any]] | None = None) -> Step:
+        """The operation, or `compute` in its place, on arrays in the program's own order."""
+
+        def run(*inputs: Laid) -> list[Laid]:
+            return list(map(Laid.plain, (compute or operation)(*map(self.in_plain_order, inputs))))
+
+        return Step(run, operation.inputs)

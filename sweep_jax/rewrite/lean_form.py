@@ -10,7 +10,7 @@ from sweep_jax.kernels.grouped_convolution import grouped_convolve
 from sweep_jax.kernels.lean_norm import channel_affine, channel_total
 from sweep_jax.kernels.windows import Window
 from sweep_jax.rewrite import patterns
-from sweep_jax.rewrite.laid import Laid, Rule, Step
+from sweep_jax.rewrite.laid import Form, Laid, Step
 from sweep_jax.rewrite.program import Operation
 
 _MOST_TAPS = 5  # up to here, the patches of a series move fewer bytes than the transposes around a convolution
@@ -81,4 +81,4 @@ def total(operation: Operation) -> Step | None:
     return found.by(channel_total) if found and len(found.x.shape) >= 4 else None
 
 
-RULES: tuple[Rule, ...] = (convolution, max_pool, affine, total)
+FORM = Form((convolution, max_pool, affine, total), Laid.view)

@@ -19,7 +19,7 @@ from sweep_jax.kernels.rows import ABSENT, Mixture, add_rows, mix_rows
 from sweep_jax.kernels.windows import Window
 from sweep_jax.kernels.winograd import suits_winograd, winograd
 from sweep_jax.rewrite import patterns
-from sweep_jax.rewrite.laid import Laid, Rule, Step, as_traced
+from sweep_jax.rewrite.laid import Form, Laid, Step
 from sweep_jax.rewrite.program import Operation, Value
 
 _MANY_CHANNELS = 64  # from here on, they make a product's rows long enough
@@ -126,7 +126,7 @@ def dense(operation: Operation) -> Step | None:
         rows = products.product(x.reshape(-1, len(kernel)), kernel, operation.params["precision"])
         return [rows.reshape(operation.outputs[0].shape)]
 
-    return as_traced(operation, compute)
+    return FORM.as_traced(operation, compute)
 
 
 def affine(operation: Operation) -> Step | None:
@@ -143,4 +143,4 @@ def total(operation: Operation) -> Step | None:
     return found.by(sums.total) if (found := patterns.total(operation)) else None
 
 
-RULES: tuple[Rule, ...] = (convolution, max_pool, sum_pool, dense, affine, total)
+FORM = Form((convolution, max_pool, sum_pool, dense, affine, total), Laid.copy)

@@ -111,7 +111,9 @@ def lowered_for_accelerators(size, per_seed=1, **settings):
     configs = segment.stack_configs([prepared(IMAGES, layout="wide", **settings)[0]] * size)
     start, advance = segment.programs(FL)
     arguments = (configs, IMAGES, start.eval_shape(configs, IMAGES), 0, 3)
-    return jax.export.export(advance, platforms=("cuda", "tpu"))(*arguments, per_seed=per_seed).mlir_module()
+    unchecked = [jax.export.DisabledSafetyCheck.custom_call("LayoutConstraint")] * (settings.get("form") == "product")
+    export = jax.export.export(advance, platforms=("cuda", "tpu"), disabled_checks=unchecked)
+    return export(*arguments, per_seed=per_seed).mlir_module()
 
 
 def test_the_runs_of_a_seed_draw_their_noise_once():
