@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import runpy
@@ -10,6 +11,12 @@ import pytest
 from absl import flags
 
 from tests import manual
+
+# Most of the tests' time is tracing and compiling. These are the commands' own settings, for every small `jit` too.
+gc.set_threshold(100_000)
+os.environ["XLA_FLAGS"] = (
+    f"--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1 {os.environ.get('XLA_FLAGS', '')}"
+)
 
 
 @pytest.fixture(scope="session")

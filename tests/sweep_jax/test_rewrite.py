@@ -10,7 +10,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from benchmarks import plain_models
-from sweep_jax import InputError, faster
+from sweep_jax import InputError, faster, jit_networks
 from sweep_jax.kernels.grouped_convolution import convolve, kernel_gradient, kernel_gradient_by_group
 from sweep_jax.kernels.windows import Window
 
@@ -239,6 +239,14 @@ def test_what_is_unknown_is_left_as_it_is(form):
     arguments = jax.random.key(1), np.arange(4), np.arange(6, dtype="f4")
     ours, theirs = faster(function, form)(*arguments, gain=2.0), function(*arguments, gain=2.0)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-6), ours, theirs)
+
+
+def test_the_result_does_not_depend_on_the_compilers_options():
+    module, x = plain_models.Small(), normal(4, 16, 16, 1)
+    params = random_like(jax.eval_shape(module.init, jax.random.key(0), x))
+    derivatives = first_order(faster(module.apply, "product"))
+    as_jax_does = jax.jit(derivatives, compiler_options={"xla_cpu_use_fusion_emitters": True})
+    assert_close(jit_networks(derivatives)(params, x), as_jax_does(params, x), 1e-4)
 
 
 def test_a_layer_whose_patches_would_pass_a_gibibyte_is_left_to_xla():
