@@ -40,7 +40,7 @@ class Rows(NamedTuple):
 
     def view(self, x: jax.Array) -> jax.Array:
         """Its gradient is not stored, so that the parts which several readers of x give are added as they are made."""
-        return linear(lambda x: stored_as(x, self.sizes), lambda slope: slope.reshape(self.shape))(x)
+        return linear(lambda x: stored_as(x, self.sizes), lambda slope: slope.reshape(x.shape))(x)
 
     @property
     def sizes(self) -> Sizes:
