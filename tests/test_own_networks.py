@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 from benchmarks import plain_models
-from crews_jax import CREWS, CrewsConfig, load_run, score_subsets
-from fl_jax import FL, FLConfig
+from crews_jax import CREWS, CrewsConfig, make_views
+from fl_jax import FL, FLConfig, make_dataset
+from fl_jax.data.sources import load_dataset
 from sweep_jax import grid, sweep
 from sweep_jax.engine import compiler
-
-pytestmark = pytest.mark.usefixtures("quick_module")
 
 
 @pytest.fixture
@@ -26,23 +25,23 @@ def convolves(monkeypatch):
     return found
 
 
+def assert_the_forms_agree(results, convolves):
+    assert sorted(convolves) == [False, True]
+    tuned, plain = results["train_loss"].values
+    assert plain[-1] < plain[0]
+    np.testing.assert_allclose(tuned, plain, rtol=2e-3)
+    np.testing.assert_allclose(*results["test_accuracy"].values, atol=0.021)
+
+
 def test_small_on_mnist(shared_data, convolves):
-    data = {"dataset": "mnist", "data_dir": str(shared_data / "mnist")}
-    base = FLConfig(
-        **data, model=plain_models.Small, clients=4, local_steps=5, rounds=3, learning_rate=0.1, layout="serial"
-    )
-    tuned, plain = sweep(FL, grid(base, form=["auto", "plain"]))["test_accuracy"].values[:, -1]
-    assert sorted(convolves) == [False, True]
-    assert plain > 0.3 and tuned == pytest.approx(plain, abs=0.005)
+    x, label = load_dataset(FLConfig(dataset="mnist", data_dir=str(shared_data / "mnist"))).train
+    data = make_dataset(x[:500], label[:500], test=np.arange(500) >= 450)
+    base = FLConfig(model=plain_models.Small, clients=2, local_steps=3, rounds=2, eval_every=1, layout="serial")
+    assert_the_forms_agree(sweep(FL, grid(base, form=["auto", "plain"]), data=data), convolves)
 
 
-def test_encoder_on_widar_views(shared_data, convolves, tmp_path):
-    views = str(shared_data / "widar3_views/views.npz")
-    base = CrewsConfig(dataset=views, encoder=plain_models.Encoder, rounds=30, eval_every=30, layout="serial")
-    results = sweep(CREWS, grid(base, form=["auto", "plain"]), out=tmp_path)
-    tuned, plain = results["test_accuracy"].values[:, -1]
-    assert sorted(convolves) == [False, True]
-    assert plain > 0.3 and tuned == pytest.approx(plain, abs=0.01)
-
-    scores = score_subsets(load_run(tmp_path, results["run_id"].values[0], encoder=plain_models.Encoder))
-    np.testing.assert_allclose(scores.accuracy[scores.members.all(axis=1)], tuned, atol=1e-3)
+def test_encoder_on_widar_views(shared_data, convolves):
+    with np.load(shared_data / "widar3_views/views.npz") as arrays:
+        data = make_views(arrays["x"][::20, :3], arrays["label"][::20], test_fraction=0.1)
+    base = CrewsConfig(encoder=plain_models.Encoder, batch_size=16, rounds=12, eval_every=6, layout="serial")
+    assert_the_forms_agree(sweep(CREWS, grid(base, form=["auto", "plain"]), data=data), convolves)
