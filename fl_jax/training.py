@@ -27,7 +27,7 @@ from fl_jax.trials import TRIALS
 from fl_jax.uplink.delivery import superposes
 from sweep_jax import Algorithm
 from sweep_jax.algorithm import built_in
-from sweep_jax.engine.compiler import FOR_NETWORKS
+from sweep_jax.engine.compiler import FOR_NETWORKS, emitters_by_program
 from sweep_jax.engine.plan import evaluation_rounds
 from sweep_jax.parts.metrics import at_evaluation
 from sweep_jax.parts.scope import Scope, States, initial_states, joined
@@ -180,7 +180,7 @@ FL = built_in(
         finish=finish,
         caveats=caveats,
         report=_write_report,
-        cpu_options=FOR_NETWORKS,
+        cpu_options={**FOR_NETWORKS, "xla_cpu_use_fusion_emitters": emitters_by_program},
         ceilings={"train_loss": 1e4},
         watched=watched,
         trials=TRIALS,

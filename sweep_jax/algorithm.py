@@ -43,7 +43,7 @@ class Algorithm:
         ceilings: Step metrics that mark a run as diverged once they pass a value, though still finite.
         watched: `(config, state) -> the part of it` that must stay finite, where reading all of it would cost too much.
         cpu_options: XLA options for compiling on a CPU, which must change speed only. They are dropped where the
-            installed XLA does not know them.
+            installed XLA does not know them. A value may be a function of the program's text, with None for unset.
         float64: Trace and run with 64-bit types enabled.
         trials: By the name of a setting, how to try a user's part there. Without one, the whole run is traced.
         released: Set by `built_in`.

@@ -1,5 +1,7 @@
 """A user's plain Flax network goes through the sweeps in the tuned form, and learns what it does as written."""
 
+import flax.linen as nn
+import jax
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ from benchmarks import plain_models
 from crews_jax import CREWS, CrewsConfig, make_views
 from fl_jax import FL, FLConfig, make_dataset
 from fl_jax.data.sources import load_dataset
-from sweep_jax import grid, sweep
+from sweep_jax import faster, grid, sweep
 from sweep_jax.engine import compiler
 
 
@@ -45,3 +47,12 @@ def test_encoder_on_widar_views(shared_data, convolves):
         data = make_views(arrays["x"][::20, :3], arrays["label"][::20], test_fraction=0.1)
     base = CrewsConfig(encoder=plain_models.Encoder, batch_size=16, rounds=12, eval_every=6, layout="serial")
     assert_the_forms_agree(sweep(CREWS, grid(base, form=["auto", "plain"]), data=data), convolves)
+
+
+def test_only_a_network_that_mixes_rows_takes_the_older_emitters():
+    def emitters(module, shape):
+        x = np.zeros(shape, "f4")
+        variables = jax.eval_shape(module.init, jax.random.key(0), x)
+        return compiler.emitters_by_program(jax.jit(faster(module.apply, "product")).lower(variables, x).as_text())
+
+    assert emitters(plain_models.Small(), (2, 16, 16, 1)) is False and emitters(nn.Dense(3), (2, 5)) is None

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import jax
 
+from sweep_jax.kernels.rows import rows_to_mix
+
 T = TypeVar("T")
 Options = Mapping[str, Any]
 
@@ -18,6 +20,11 @@ FOR_NETWORKS: Options = {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     "xla_cpu_prefer_vector_width": 512,  # where the CPU has it
 }
+
+
+def emitters_by_program(text: str) -> bool | None:
+    """For `xla_cpu_use_fusion_emitters`. The newer ones are faster on long vectors, if no network mixes rows."""
+    return None if "dot_general" in text and rows_to_mix.__name__ not in text else False
 
 
 class Goals(NamedTuple):
@@ -69,7 +76,12 @@ def jit_networks(function: Callable[..., T], **arguments: Any) -> Callable[..., 
 
 
 def compile_with(lowered: jax.stages.Lowered, optional: Options, required: Options) -> jax.stages.Compiled:
-    """Compile, without just those of the optional options that the installed XLA does not know."""
+    """Compile, without just those of the optional options that the installed XLA does not know.
+
+    An optional one may be a function of the program's text, which gives None to leave it unset.
+    """
+    chosen = {name: value(lowered.as_text()) if callable(value) else value for name, value in optional.items()}
+    optional = {name: value for name, value in chosen.items() if value is not None}
     try:
         return lowered.compile({**optional, **required})
     except jax.errors.JaxRuntimeError:

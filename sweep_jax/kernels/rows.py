@@ -60,8 +60,14 @@ def pick_rows(x: jax.Array, table: np.ndarray) -> jax.Array:
     return add_rows(x, table.reshape(1, -1))
 
 
+@jax.jit
+def rows_to_mix(x: jax.Array) -> jax.Array:
+    """x in memory. `engine.compiler` looks for this name in a program."""
+    return stored_as(x, x.shape)
+
+
 def _mixed(x: jax.Array, mixture: Mixture) -> jax.Array:
-    x = stored_as(x, x.shape)
+    x = rows_to_mix(x)
     if len(mixture.sources) > _MOST_UNROLLED:
         terms = _term(x, *(field.reshape(-1, field.shape[2]) for field in mixture))
         return stored(terms).reshape(len(mixture.sources), -1, *terms.shape[1:]).sum(0)
