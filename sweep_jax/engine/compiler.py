@@ -6,8 +6,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import jax
 
-from sweep_jax.kernels.rows import rows_to_mix
-
 T = TypeVar("T")
 Options = Mapping[str, Any]
 
@@ -24,7 +22,7 @@ FOR_NETWORKS: Options = {
 
 def emitters_by_program(text: str) -> bool | None:
     """For `xla_cpu_use_fusion_emitters`. The newer ones are faster on long vectors, if no network mixes rows."""
-    return None if "dot_general" in text and rows_to_mix.__name__ not in text else False
+    return None if "dot_general" in text and "rows_to_mix" not in text else False
 
 
 class Goals(NamedTuple):
