@@ -38,12 +38,8 @@ class TimeConv(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         taps, bias = Linear(self.features, self.gain, name="taps").weights(self.width * x.shape[2])
-        kernel, margins, axes = (
-            taps.reshape(self.width, -1, self.features),
-            [(self.width // 2,) * 2],
-            ("NTC", "TIO", "NTC"),
-        )
-        x, kernel = nn.dtypes.promote_dtype(x, kernel)
+        x, kernel = nn.dtypes.promote_dtype(x, taps.reshape(self.width, -1, self.features))
+        margins, axes = [(self.width // 2,) * 2], ("NTC", "TIO", "NTC")
         return jax.lax.conv_general_dilated(x, kernel, [self.stride], margins, dimension_numbers=axes) + bias
 
 

@@ -24,10 +24,8 @@ def convolve_batch_last(x: jax.Array, kernel: jax.Array, window: Window, precisi
     patches = pick_rows(x.reshape(channels, -1, batch), window.table(tuple(space)))
     weights = kernel.reshape(-1, group_size, groups, features // groups).transpose(2, 1, 0, 3)
     stack = (groups,) if groups > 1 else ()
-    weights, patches = (
-        weights.reshape(*stack, -1, features // groups),
-        patches.reshape(*stack, -1, math.prod(outputs) * batch),
-    )
+    weights = weights.reshape(*stack, -1, features // groups)
+    patches = patches.reshape(*stack, -1, math.prod(outputs) * batch)
     return transposed_product(weights, patches, precision).reshape(features, *outputs, batch)
 
 

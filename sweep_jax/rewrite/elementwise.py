@@ -39,14 +39,14 @@ def is_relu(operation: Operation | None) -> bool:
     """By its value and its derivative, since a user's own function of that name may have another."""
     if operation is None or operation.name != "custom_jvp_call" or operation.params["call_jaxpr"].consts:
         return False
-    like = operation.inputs[0].aval
-    return len(operation.inputs) == 1 and _is_relu(operation, like.shape, like.dtype, like.weak_type)
+    return len(operation.inputs) == 1 and _is_relu(operation)
 
 
 @functools.lru_cache(maxsize=8)  # several rules ask about one operation
-def _is_relu(operation: Operation, shape: tuple[int, ...], dtype: jax.numpy.dtype, weak_type: bool) -> bool:
-    x = jax.ShapeDtypeStruct(shape, dtype, weak_type=weak_type)
-    if not jax.numpy.issubdtype(dtype, jax.numpy.floating):
+def _is_relu(operation: Operation) -> bool:
+    like = operation.inputs[0].aval
+    x = jax.ShapeDtypeStruct(like.shape, like.dtype, weak_type=like.weak_type)
+    if not jax.numpy.issubdtype(x.dtype, jax.numpy.floating):
         return False
     theirs, known = (
         str(jax.make_jaxpr(lambda x, tangent, f=function: jax.jvp(f, (x,), (tangent,)))(x, x))

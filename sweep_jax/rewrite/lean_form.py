@@ -31,10 +31,8 @@ def convolution(operation: Operation) -> Step | None:
 
 def _convolve_series(x: jax.Array, kernel: jax.Array, window: Window, precision: Any) -> jax.Array:
     """Shifted slices of x (batch, time, C) times one matrix."""
-    (taps, stride, padding, dilation, spacing), (frames,) = (
-        next(zip(*window, strict=True)),
-        window.outputs(x.shape[1:2]),
-    )
+    taps, stride, padding, dilation, spacing = next(zip(*window, strict=True))
+    (frames,) = window.outputs(x.shape[1:2])
     padded = jax.lax.pad(x, jnp.zeros((), x.dtype), ((0, 0, 0), (*padding, spacing - 1), (0, 0, 0)))
     span = (frames - 1) * stride + 1
     slices = [jax.lax.slice_in_dim(padded, tap * dilation, tap * dilation + span, stride, 1) for tap in range(taps)]

@@ -62,8 +62,8 @@ def max_pool(operation: Operation) -> Step | None:
 
     def run(*inputs: Laid) -> Laid:
         y, order = pool.run(*inputs[: len(pool.inputs)])
-        for bias in inputs[len(pool.inputs) :]:
-            return Laid(sums.affine(y, None, bias.view(order), found.rectifies), order)
+        if found.bias:
+            return Laid(sums.affine(y, None, inputs[-1].view(order), found.rectifies), order)
         return Laid(jax.nn.relu(y) if found.rectifies else y, order)
 
     return Step(run, [*pool.inputs, *found.bias])
