@@ -84,6 +84,7 @@ def make_dataset(
     test_fraction: float = 0.2,
     validation_fraction: float = 0.0,
     split_seed: int = 0,
+    standardise: bool = True,
     note: str = "",
     source: str = "data",
 ) -> Dataset:
@@ -104,6 +105,7 @@ def make_dataset(
         test_fraction: The share to test on, without `test`.
         validation_fraction: The share of the training samples to hold out for choosing settings.
         split_seed: The seed of both splits.
+        standardise: If false, bytes are divided by 255, and other numbers are left as they are.
         note: A label such as "synthetic", which every report shows.
         source: Names the data in messages.
 
@@ -124,7 +126,8 @@ def make_dataset(
     shares = test_fraction, validation_fraction
     split = datafile.split_samples(kinds, test, *shares, split_seed, source, cut_from, validation)
     is_held = validation is not None and bool(np.any(validation))
-    is_grey, guesses = (False, []) if of_tokens else _is_grey(x, sample_kind, source)
+    is_scaled = standardise and not of_tokens
+    is_grey, guesses = (False, []) if not is_scaled else _is_grey(x, sample_kind, source)
     warnings = (
         *guesses,
         *data_checks.of_split(split, kinds, class_names, cut_from, source),
@@ -133,7 +136,8 @@ def make_dataset(
     )
 
     train_x = x[split.train]
-    mean, deviation = (0, 1) if of_tokens else _scale(train_x.reshape(-1, 1 if is_grey else x.shape[-1]))
+    unscaled = 0, 255 if x.dtype == np.uint8 else 1
+    mean, deviation = _scale(train_x.reshape(-1, 1 if is_grey else x.shape[-1])) if is_scaled else unscaled
     if not (np.isfinite(mean).all() and np.isfinite(deviation).all()):
         raise InputError(f"{source}: x has values too large to standardise.")
     target_scale = None

@@ -36,4 +36,9 @@ class DataSettings(RunConfig):
     validation_fraction: float = setting(
         0.0, "The share of the training set held out for validation_accuracy.", data=True, at_least=0, below=1
     )
+    standardise: bool = setting(
+        True,
+        "Give each feature or channel mean 0 and deviation 1. Without it, bytes go from 0 to 1 and other numbers stay.",
+        data=True,
+    )
     split_seed: int = setting(0, "Seed of the test and validation splits.", data=True, at_least=0)

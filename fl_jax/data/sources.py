@@ -69,6 +69,7 @@ def load_dataset(config: DataSettings) -> Dataset:
         test_fraction=config.test_fraction,
         validation_fraction=config.validation_fraction,
         split_seed=config.split_seed,
+        standardise=config.standardise,
         source=config.dataset,
     )
     idle = {"data_dir": config.data_dir and _name(config) not in PUBLIC_SETS}

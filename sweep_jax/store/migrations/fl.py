@@ -50,6 +50,7 @@ class Sweep(Command):
             "data_note": "",
             "sample_kind": "auto",
             "task": None,
+            "standardise": True,
             "label_column": "label",
             "client_column": "client",
         }
