@@ -43,13 +43,14 @@ class Timed:
 
     def __init__(self, config: FLConfig) -> None:
         (run,), device = plan_runs(FL, [config]), jax.local_devices()[0]
-        start, self._advance = Group(FL, [run], compiler.Goals(True)).programs(Shape(1), device)
+        group = Group(FL, [run], compiler.Goals(True))
+        (start, self._advance), self._sums = group.programs(Shape(1), device), group.empty_sums(1)
         self._inputs = jax.device_put((segment.stack_configs([run.config]), run.source.data), device)
         self._state, self._round = start(*self._inputs), 0
 
     def segment_seconds(self) -> float:
         first, self._round, began = self._round, self._round + ROUNDS, time.perf_counter()
-        advanced = self._advance(*self._inputs, self._state, np.int32(first), np.int32(self._round))
+        advanced = self._advance(*self._inputs, self._state, self._sums, np.int32(first), np.int32(self._round))
         self._state, _, _ = jax.block_until_ready(advanced)
         return time.perf_counter() - began
 

@@ -1,6 +1,6 @@
 """Gradient descent on a strongly convex quadratic. The bound is tight, so the search should find a ratio of 1.
 
-fl-bound --bound=examples/gradient_descent_bound.py:Contraction --worst_case
+fl-bound --bound=examples/gradient_descent_bound.py:Contraction --worst_case=60
 """
 
 

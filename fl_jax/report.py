@@ -48,7 +48,7 @@ def hardly_heard(results: xr.Dataset) -> list[Section]:
 
 def _against_airtime(results: xr.Dataset, score: str) -> list[Section]:
     """Only runs that model their uplink have a total over both links."""
-    is_ok = (results["status"] == "ok").values
+    is_ok = metrics.is_sound(results)
     has_total = is_ok & (metrics.has_value(results, "total_slots") if "total_slots" in results else False)
     sections = []
     if (is_ok & ~has_total).any():

@@ -302,6 +302,7 @@ class RunConfig:
         seed: Runs with one seed see the same random draws.
         rounds: The number of steps.
         eval_every: The rounds between evaluations.
+        target_accuracy: A run ends at the first evaluation whose `test_accuracy` is at least this.
         layout: "serial", "wide", or "auto" for the one that suits the device.
 
     Examples:
@@ -313,6 +314,9 @@ class RunConfig:
     seed: int = setting(0, "Seed of the run. Runs with one seed see the same random draws.", at_least=0)
     rounds: int = setting(100, "Training rounds (T).", at_least=1, at_most=100_000_000)
     eval_every: int = setting(10, "Rounds between evaluations. The last round is always evaluated.", at_least=1)
+    target_accuracy: float | None = setting(
+        None, "End a run once its test_accuracy is at least this, and record rounds_to_target.", above=0, at_most=1
+    )
     layout: str = layout_setting()
 
 

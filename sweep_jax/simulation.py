@@ -52,6 +52,8 @@ def simulate(algorithm: Algorithm, config: RunConfig, data: PyTree = None) -> Cu
     """
     if not isinstance(config, algorithm.config):
         raise InputError(f"{algorithm.name} takes a {algorithm.config.__name__}, not a {type(config).__name__}.")
+    if config.target_accuracy is not None:
+        raise InputError("target_accuracy cannot end a simulated run, whose curves have a fixed length. Leave it out.")
     with jax.enable_x64(algorithm.float64 or jax.enable_x64.value):
         config, data, arrays = _prepared(algorithm, user_parts.with_files_loaded(config), data)
         # Tracing finds every tracer that the run depends on, wherever it is held, and leaves it as a constant.

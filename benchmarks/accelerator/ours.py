@@ -40,18 +40,18 @@ def measure(
     with ThreadPoolExecutor(2) as pool:
         group.fit(devices.default_budget() - group.data_bytes(), [device], len(runs), pool, runs)
     figures = {"runs": group.shape.size, "compile_seconds": time.perf_counter() - began, "device": device.device_kind}
-    start, advance = group.programs(group.shape, device)
+    (start, advance), sums = group.programs(group.shape, device), group.empty_sums(group.shape.size)
     inputs = jax.device_put((stack_configs([run.config for run in runs[: group.shape.size]]), group.source.data))
 
     def weights_after(rounds: int) -> np.ndarray:
         states = start(*inputs)
-        states = advance(*inputs, states, np.int32(0), np.int32(rounds))[0] if rounds else states
+        states = advance(*inputs, states, sums, np.int32(0), np.int32(rounds))[0] if rounds else states
         assert workload.algorithm.model
         return np.concatenate([np.ravel(leaf[0]) for leaf in jax.tree.leaves(workload.algorithm.model(states))])
 
     def seconds_of(rounds: int) -> float:
         states, began = jax.block_until_ready(start(*inputs)), time.perf_counter()
-        jax.block_until_ready(advance(*inputs, states, np.int32(0), np.int32(rounds)))
+        jax.block_until_ready(advance(*inputs, states, sums, np.int32(0), np.int32(rounds)))
         return time.perf_counter() - began
 
     trained = weights_after(workload.checked_rounds)

@@ -58,7 +58,7 @@ def finished_ids() -> tuple[list[str], list[str]]:
     folder = ResultFolder(FLAGS.run)
     finished = list(filter(folder.is_finished, wanted))
     damaged = {run_id: error for run_id in finished if (error := damage.of_run(folder, run_id))}
-    usable = [run_id for run_id in finished if run_id not in damaged and folder.record(run_id)["status"] == "ok"]
+    usable = [run_id for run_id in finished if run_id not in damaged and folder.record(run_id)["status"] != "diverged"]
     if not usable:
         no_model = InputError(f"--run={FLAGS.run} has no model to score: its runs diverged or have not finished.")
         raise next(iter(damaged.values()), no_model)

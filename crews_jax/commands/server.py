@@ -44,6 +44,7 @@ LOG = "server.log"
 def _one_config(axes: Mapping[str, list]) -> CrewsConfig:
     require_one_value(axes)
     refuse_given(("condition", "trace"), "here, where the links are real")
+    refuse_given(["target_accuracy"], "here, where the test data is scored after the training")
     refuse_given(["metrics"], "here; replay the run's trace with crews-sweep to get extra metrics")
     return validated(grid(CrewsConfig(), **axes)[0])
 

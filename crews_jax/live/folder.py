@@ -22,12 +22,13 @@ from crews_jax.training import CREWS, model
 from sweep_jax import InputError, identity
 from sweep_jax.engine import segment
 from sweep_jax.engine.compiler import jit_networks
-from sweep_jax.engine.execute import record_of
 from sweep_jax.engine.plan import evaluation_rounds, plan_runs
+from sweep_jax.engine.records import record_of
 from sweep_jax.engine.runner import write_report
 from sweep_jax.store import files, leaves, migrations
 from sweep_jax.store.folder import ResultFolder
 from sweep_jax.store.listing import Run
+from sweep_jax.store.status import OK
 from sweep_jax.tallies import Tally, tallies
 from sweep_jax.types import PyTree
 
@@ -133,7 +134,7 @@ class LiveFolder:
             sums |= {name: Tally(each.pair[start:end].sum(axis=0), each.kind) for name, each in spent.items()}
             means = {name: each.point(points[-1][name] if points else None) for name, each in sums.items()}
             points.append(means | score(config, data, weights, segment.evaluation_key(config)))
-        record = record_of(CREWS, run, {name: np.array([at[name] for at in points]) for name in points[0]}, True)
+        record = record_of(CREWS, run, {name: np.array([at[name] for at in points]) for name in points[0]}, OK)
         record["warnings"] = [*record.get("warnings", ()), *warnings]
         with self._results.claim(CREWS.name, [run], self._flags):
             self._results.save_run(run.id, record, model(progress.state))

@@ -40,7 +40,7 @@ def tuned(points: Sequence[FLConfig]) -> list[xr.Dataset]:
 
 def cell(runs: xr.Dataset) -> str:
     accuracy = "{:.1f} ± {:.1f}".format(*mean_interval(100 * runs["test_accuracy"].values[:, -1]))
-    if (runs["status"] != "ok").any():
+    if (runs["status"] == "diverged").any():
         return "diverged"
     return f"{accuracy} ({runs['learning_rate'].values[0]:g})"
 

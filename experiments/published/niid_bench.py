@@ -32,7 +32,7 @@ class LeNet(nn.Module):
 
 
 def heavy_ball(start: jax.Array, local: LocalWork, pull: float = 0, correction: jax.Array | float = 0) -> Trained:
-    """SGD whose momentum begins anew in each round. FedProx's pull enters the momentum; SCAFFOLD's correction does not."""
+    """SGD whose momentum begins anew in each round. FedProx's pull enters it, and SCAFFOLD's correction does not."""
 
     def step(y: jax.Array, gradient: jax.Array, velocity: jax.Array) -> tuple[jax.Array, jax.Array]:
         velocity = MOMENTUM * velocity + gradient + WEIGHT_DECAY * y + pull * (y - start)

@@ -18,7 +18,7 @@ from sweep_jax.settings import ignored_settings, settings_of
 from sweep_jax.simulation import simulate
 from sweep_jax.types import Value
 
-POPULATION, GENERATIONS = 64, 60
+POPULATION = 64
 CONFIRMING_REPEATS = 256
 _ENOUGH = 100.0  # a ratio at which the search stops, since a greater one only overflows
 _AT_END = 0.2  # the share of a coordinate that stands for each end of its range, where worst cases tend to lie
@@ -116,7 +116,7 @@ def worst_cases(
     algorithm: Algorithm,
     hunt: Hunt,
     fixed: dict[str, Value],
-    generations: int = GENERATIONS,
+    generations: int,
     progress: Callable[[str, int, int], None] = lambda *_: None,
 ) -> list[Worst]:
     """For each bound that the `fixed` settings choose, the worst problem that was found within its conditions.

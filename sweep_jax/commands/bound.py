@@ -11,7 +11,7 @@ from absl import flags
 
 from sweep_jax import no_effect, user_parts
 from sweep_jax.algorithm import Algorithm
-from sweep_jax.bounds.worst_case import GENERATIONS, Hunt, Worst, as_axes, worst_cases
+from sweep_jax.bounds.worst_case import Hunt, Worst, as_axes, worst_cases
 from sweep_jax.commands import flagfile, terminal
 from sweep_jax.commands.flags import Axes, flag_text
 from sweep_jax.commands.sweep import sweep_command
@@ -40,13 +40,13 @@ def bound_command(
         "A setting that is given stays fixed.",
     )
 
-    flags.DEFINE_bool(
+    flags.DEFINE_integer(
         "worst_case",
-        False,
-        "Seek the quadratic problem with the greatest ratio of left side to bound, and confirm it on fresh draws. "
-        "A setting that is given stays fixed.",
+        None,
+        "Seek the quadratic problem with the greatest ratio of left side to bound for this many steps, such as 60, and "
+        "confirm it on fresh draws. A setting that is given stays fixed.",
+        lower_bound=1,
     )
-    flags.DEFINE_integer("generations", GENERATIONS, "The most generations of that search.", lower_bound=1)
     worst: list[Worst] = []
 
     def make_configs(axes: Axes) -> Sequence[RunConfig]:
@@ -55,7 +55,7 @@ def bound_command(
                 raise InputError("--worst_case goes with neither --random_problems nor --dry_run.")
             fixed = _fixed_settings(algorithm, axes, "--worst_case")
             with terminal.progress_bar() as progress:
-                worst.extend(worst_cases(algorithm, hunt, fixed, FLAGS.generations, progress))
+                worst.extend(worst_cases(algorithm, hunt, fixed, FLAGS.worst_case, progress))
             return [run for each in worst for run in preset_grid(algorithm, presets, as_axes(fixed | each.settings))]
         if FLAGS.random_problems is None:
             return preset_grid(algorithm, presets, axes)

@@ -21,6 +21,7 @@ def define_flags() -> None:
     flags.DEFINE_float("target", None, "The metric's value to reach; by default 90% of the best accuracy.")
     flags.DEFINE_string("compare", None, "NAME or NAME=BASELINE: a swept setting whose values are compared in pairs.")
     flags.DEFINE_list("heat_map", None, "X,Y: two swept settings; by default the two with the most values.")
+    flags.DEFINE_bool("unfinished", False, "Also show the curves so far of runs that are still training.")
     flags.DEFINE_multi_string("only", [], "NAME=A,B: keep the runs with these values, and those that ignore NAME.")
     flags.DEFINE_string("x", None, "The swept setting along the main figure's x-axis; or round, or a curve like slots.")
     flags.DEFINE_string("panel", None, "A swept setting with a panel, and a block of rows, for each value.")
@@ -37,9 +38,11 @@ def define_flags() -> None:
 
 
 def report(folders: Sequence[str]) -> None:
-    results = load_results(*folders)
+    results = load_results(*folders, unfinished=flags.FLAGS.unfinished)
     if not results.sizes["run"]:
-        raise InputError(f"No run has finished yet in {', '.join(folders)}.")
+        lack = "been evaluated yet" if flags.FLAGS.unfinished else "finished yet"
+        advice = " --unfinished shows those in training." * (not flags.FLAGS.unfinished)
+        raise InputError(f"No run has {lack} in {', '.join(folders)}.{advice}")
 
     from sweep_jax.commands.report_files import write_report  # pandas and matplotlib are slow to import
 

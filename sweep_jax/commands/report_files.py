@@ -16,6 +16,7 @@ from sweep_jax.reports.selection import one_of
 from sweep_jax.store import files
 from sweep_jax.store.folder import new_folder
 from sweep_jax.store.results import all_warnings
+from sweep_jax.store.status import TARGETED, TO_TARGET
 
 FLAGS = flags.FLAGS
 MAIN = "main"
@@ -25,11 +26,11 @@ _OF_MAIN = ("x", "panel", "best", "one_best", "label", "order", "scale", "column
 def write_report(results: xr.Dataset) -> None:
     conditions = (text.partition("=") for text in FLAGS.only)
     results = selection.keep(results, [(name, values.split(",")) for name, _, values in conditions])
-    metric = selection.metric_of(results, FLAGS.metric, metrics.curve_names(results))
+    metric = selection.metric_of(results, FLAGS.metric, [*metrics.curve_names(results), *metrics.to_target(results)])
     if FLAGS.better:
         results = results.assign_attrs(better=json.dumps(json.loads(results.attrs["better"]) | {metric: FLAGS.better}))
     verdicts = verdict_sections(results)
-    sections = [*verdicts, *_study(results, metric)]
+    sections = [*verdicts, *_study(results, TARGETED if metric.endswith(TO_TARGET) else metric)]
     try:
         main = _main_sections(results, metric)
     except InputError as error:  # unless a flag asks for it, it is left out where the sweep is too large for one figure
@@ -40,7 +41,9 @@ def write_report(results: xr.Dataset) -> None:
     sections[place:place] = main
     out = new_folder(FLAGS.out, "sweep-report")
     files.write_csv(out / "runs.csv", summary.final_table(results))
-    files.write_csv(out / "summary.csv", summary.summarise(results, metrics.curve_names(results)))
+    files.write_csv(
+        out / "summary.csv", summary.summarise(results, [*metrics.curve_names(results), *metrics.to_target(results)])
+    )
     publication.write_for_paper(out, sections, results.attrs["note"], all_warnings(results))
     path = write_results_page(out, results, sections)
     terminal.print_summary(results)
@@ -82,9 +85,11 @@ def _factor(text: str) -> float:
         return float("nan")  # `compare` refuses it by name
 
 
-def _default_x(results: xr.Dataset) -> str | None:
-    """The swept setting with the most values, and numbers before names."""
+def _default_x(results: xr.Dataset, metric: str) -> str | None:
+    """The swept setting with the most values, and numbers before names. Runs that were cut short have only curves."""
     table, axes = summary.distinct_runs(results)
+    if summary.is_cut_short(table).any() and not metric.endswith(TO_TARGET) and not FLAGS.best:
+        return "round"
     taken = (FLAGS.panel, "fold", *FLAGS.best, *summary.kept_apart(results))
     free = {name: summary.used_values(table[name]) for name in axes if name not in taken}
     return max(free, key=lambda name: (not isinstance(free[name][0], str | bool), len(free[name])), default=None)
@@ -95,7 +100,7 @@ def _main_sections(results: xr.Dataset, metric: str) -> list[Section]:
         raise InputError("--one_best needs --best.")
     found = paper.compare(
         results,
-        FLAGS.x or _default_x(results) or "round",
+        FLAGS.x or _default_x(results, metric) or (None if metric.endswith(TO_TARGET) else "round"),
         metric,
         panel=FLAGS.panel,
         best=FLAGS.best,
@@ -110,12 +115,12 @@ def _main_sections(results: xr.Dataset, metric: str) -> list[Section]:
         f"figures/{MAIN}.csv": files.csv_text(found.data.assign(note=found.note)),
     }
     frame, text = None, "Means with 95% intervals."
-    if found.is_curve or len(found.labels.values[str(found.x)]) <= tables.MAX_COLUMNS:
+    if found.is_curve or len(found.labels.values.get(str(found.x), ())) <= tables.MAX_COLUMNS:
         frame, keys = tables.as_frame(found, FLAGS.digits), tables.keys(found, "Star")
         text = " ".join([text, *keys, _why_unmarked(found)]).strip()
         written[f"tables/{MAIN}.tex"] = paper.table(found, digits=FLAGS.digits, math=FLAGS.math)
         written[f"tables/{MAIN}.md"] = publication.markdown_table(frame, found.note, found.warnings, keys)
-    heading = f"{found.labels.name(metric)} by {found.labels.name(str(found.x))}"
+    heading = " by ".join(found.labels.name(name) for name in (metric, found.x) if name)
     sections = [Section(MAIN, heading, text, frame, figure, files=written)]
     if FLAGS.best:
         keys = [name for name in (found.panel, *found.lines, None if found.is_curve else found.x) if name]

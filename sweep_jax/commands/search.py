@@ -1,6 +1,7 @@
 """`--search`: ranges from flags, and the best setting as a flagfile."""
 
 import dataclasses
+import functools
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -16,9 +17,12 @@ from sweep_jax.commands.flags import Axes, axes_as_flags, parse_axis, settings_w
 from sweep_jax.engine import hosts
 from sweep_jax.errors import InputError
 from sweep_jax.grids import grid
+from sweep_jax.reports.tables import write_tables
+from sweep_jax.search.halving import SHARES
 from sweep_jax.search.trials import ERROR, OBJECTIVE, Range, Trial, search
 from sweep_jax.settings import RunConfig, did_you_mean
-from sweep_jax.store import files, results
+from sweep_jax.store import files
+from sweep_jax.store.folder import ResultFolder
 from sweep_jax.types import PyTree
 
 if TYPE_CHECKING:
@@ -26,7 +30,7 @@ if TYPE_CHECKING:
 
 FLAGS = flags.FLAGS
 VALIDATION_FRACTION = 0.2
-OPTIONS = ("search_trials", "search_batch", "search_seed")
+OPTIONS = ("search_trials", "search_batch", "search_seed", "prune")
 
 
 def define_flags() -> None:
@@ -38,6 +42,9 @@ def define_flags() -> None:
     )
     flags.DEFINE_integer("search_trials", 32, "Settings to try. Raise it to go on with a finished search.")
     flags.DEFINE_integer("search_batch", 4, "Trials that train together. Raise it to fill many cores or a GPU.")
+    flags.DEFINE_bool(
+        "prune", False, "Give up the worse three quarters of the trials at 1/16 of the rounds, and at 1/4."
+    )
     flags.DEFINE_integer("search_seed", 0, "Seeds the choice of trials.", lower_bound=0, upper_bound=2**31 - 1)
 
 
@@ -68,11 +75,13 @@ def parse_space(config_type: type, texts: Sequence[str], axes: Mapping[str, obje
 
 
 def run_search(algorithm: Algorithm, axes: Axes, out: Path, run_sweep: Callable[..., "xr.Dataset"]) -> None:
-    """Search as the flags say. `run_sweep(algorithm, configs)` trains runs into `out`."""
+    """Search as the flags say. `run_sweep(algorithm, configs, until=None)` trains runs into `out`."""
     space = parse_space(algorithm.config, FLAGS.search, axes)
     if twice := sorted(space.keys() & axes.keys()):
         raise InputError(f"--{twice[0]} is both set and searched. Give one of the two.")
     bases = grid(algorithm.config(), **{"validation_fraction": VALIDATION_FRACTION, **axes})
+    if FLAGS.prune and "eval_every" not in axes:
+        bases = [dataclasses.replace(base, eval_every=math.ceil(SHARES[0] * base.rounds)) for base in bases]
     loaded: dict[str, PyTree] = {}
 
     def load_once(config: RunConfig) -> PyTree:
@@ -81,13 +90,15 @@ def run_search(algorithm: Algorithm, axes: Axes, out: Path, run_sweep: Callable[
         return loaded.get(name)
 
     batches = dataclasses.replace(algorithm, load=load_once, report=lambda results, folder: None)
+    prune = ResultFolder(out).prune if hosts.is_first() else lambda run_ids: None
     trials = search(
-        lambda configs: run_sweep(batches, configs),
+        functools.partial(run_sweep, batches),
         bases,
         space,
         FLAGS.search_trials,
         FLAGS.search_batch,
         FLAGS.search_seed,
+        prune if FLAGS.prune else None,
     )
     if hosts.is_first():
         _write_outcome(algorithm, axes, bases, trials, out)
@@ -100,7 +111,7 @@ def judged(bases: Sequence[RunConfig], trials: Sequence[Trial]) -> tuple[list[st
     from sweep_jax.reports import ranking, summary
 
     runs = pd.DataFrame([{"seed": base.seed, "fold": getattr(base, "fold", None)} for base in bases])
-    distinct = {repr(trial.setting): pd.Series(trial.scores) for trial in trials}  # a setting may be drawn twice
+    distinct = {repr(trial.setting): pd.Series(trial.scores) for trial in trials if not trial.pruned_at}
     entries = [each.groupby(summary.replicate_of(runs)).mean() for each in distinct.values()]
     entries = [entry[:0] if each.hasnans else entry for entry, each in zip(entries, distinct.values(), strict=True)]
     found = ranking.verdicts(entries, "higher")
@@ -110,8 +121,10 @@ def judged(bases: Sequence[RunConfig], trials: Sequence[Trial]) -> tuple[list[st
         conclusion = f"There is no winner: a paired t-test leaves {found.count(ranking.MAY_BE_BEST)} settings level."
     else:
         conclusion = "The order may be chance: a test takes two settings and several seeds (--seed=0..4)."
-    by_setting = dict(zip(distinct, found, strict=True))
-    return [by_setting[repr(trial.setting)] for trial in trials], conclusion
+    by_setting = dict(zip(distinct, found, strict=True))  # a setting may be drawn twice
+    return [
+        f"pruned at round {each.pruned_at}" if each.pruned_at else by_setting[repr(each.setting)] for each in trials
+    ], conclusion
 
 
 def _write_outcome(
@@ -121,15 +134,22 @@ def _write_outcome(
 
     from sweep_jax.reports.standard import write_report
 
-    write_report(found := results.load_results(out), out)
+    write_report(found := write_tables(ResultFolder(out)), out)
     objective, sign = (OBJECTIVE, 1) if OBJECTIVE in found else (ERROR, -1)
-    if math.isnan(trials[0].score):
+    if math.isnan(trials[0].score) or trials[0].pruned_at:
         raise InputError(
-            f"--search: each of the {len(trials)} trials has a run that diverged or gave no score. Try other ranges."
+            "--search: each trial that was not pruned has a run that diverged or gave no score. Try other ranges."
         )
     table = pd.DataFrame([trial.setting | {objective: sign * trial.score} for trial in trials])
     table["verdict"], conclusion = judged(bases, trials)
-    terminal.print_table(table.head(10), f"{len(trials)} trials, in the order of their {objective}")
+    is_pruned = pd.Series([bool(trial.pruned_at) for trial in trials])
+    count = f"{len(trials)} trials" + f" ({is_pruned.sum()} pruned)" * int(is_pruned.any())
+    terminal.print_table(table[~is_pruned].head(10), f"{count}, in the order of their {objective}")
+    if is_pruned.any():
+        table[f"{objective}_when_pruned"], table[objective] = (
+            table[objective].where(is_pruned),
+            table[objective].mask(is_pruned),
+        )
     print(conclusion)
     best = {name: [value] for name, value in trials[0].setting.items()}
     text = "\n".join([f"# {objective} {sign * trials[0].score:.6g}", *axes_as_flags({**axes, **best}), ""])

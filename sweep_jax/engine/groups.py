@@ -2,10 +2,12 @@
 
 import collections
 import contextlib
+import dataclasses
 import functools
 import importlib
 import math
 import threading
+import time
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import Executor
 from typing import Any, NamedTuple
@@ -19,6 +21,8 @@ from sweep_jax.engine.devices import format_bytes, tree_bytes
 from sweep_jax.errors import InputError
 from sweep_jax.layout import is_wide
 from sweep_jax.store.listing import Run
+from sweep_jax.store.status import TARGETED
+from sweep_jax.tallies import Tally
 from sweep_jax.types import PyTree
 
 
@@ -35,10 +39,17 @@ class Shape(NamedTuple):
         return Shape(per_seed * math.ceil(blocks / math.ceil(blocks / (size // per_seed))), per_seed)
 
 
+@dataclasses.dataclass
+class _Known:
+    executables: dict[tuple[Shape, jax.Device], segment.Programs] = dataclasses.field(default_factory=dict)
+    facts: segment.Facts | None = None
+    compile_seconds: float = 0  # of the slowest shape
+
+
 @functools.lru_cache(maxsize=8)
-def _executables(signature: Hashable) -> dict[tuple[Shape, jax.Device], segment.Programs]:
-    """Planning a user's own code empties JAX's caches. This spares the next sweep a compilation if nothing changed."""
-    return {}
+def _known(signature: Hashable) -> _Known:
+    """Spares the next sweep, as in a search, its tracing and compiling if nothing changed."""
+    return _Known()
 
 
 class Group:
@@ -53,7 +64,7 @@ class Group:
         self.chunk_bytes = 0
         self._float64 = algorithm.float64 or jax.enable_x64.value
         self._matmul_precision = jax.default_matmul_precision.value
-        self._compiled = _executables(self._signature()) if runs[0].versions else {}
+        self._known = _known(self._signature())
         self._lock = threading.Lock()
 
     def _signature(self) -> Hashable:
@@ -61,13 +72,28 @@ class Group:
         run, (leaves, structure) = self.runs[0], jax.tree.flatten(self.source.data)
         data = structure, tuple((np.shape(leaf), jax.dtypes.result_type(leaf)) for leaf in leaves)
         numerics = self._float64, self._matmul_precision, repr(self.algorithm.cpu_options), self.goals
-        return self.algorithm, jax.tree.structure(run.config), tuple(run.versions.items()), data, numerics
+        is_quick = jax.config.read("jax_disable_most_optimizations")
+        return self.algorithm, jax.tree.structure(run.config), tuple(run.versions.items()), data, numerics, is_quick
 
     @contextlib.contextmanager
     def numerics(self) -> Iterator[None]:
         """The caller's precision settings, which JAX keeps for each thread and a worker would not inherit."""
         with jax.enable_x64(self._float64), jax.default_matmul_precision(self._matmul_precision):
             yield
+
+    @property
+    def facts(self) -> segment.Facts:
+        if self._known.facts is None:
+            with self.numerics():
+                self._known.facts = segment.facts(self.algorithm, self.runs[0].config, self.source.data)
+        return self._known.facts
+
+    @property
+    def compile_seconds(self) -> float:
+        return self._known.compile_seconds
+
+    def empty_sums(self, size: int) -> dict[str, Tally]:
+        return jax.tree.map(lambda pair: np.zeros((size, *pair.shape), pair.dtype), self.facts.sums)
 
     def data_bytes(self) -> int:
         return tree_bytes(jax.tree.map(np.asarray, self.source.data))
@@ -85,12 +111,14 @@ class Group:
                 return compiler.compile_with(lowered, *options)
 
         with self._lock:
-            if (shape, device) not in self._compiled:
+            if (shape, device) not in self._known.executables:
+                began = time.monotonic()
                 compiled = (pool.map if pool else map)(compile_one, self.lower(shape, device))
                 if pool:  # the start compiles first, which frees a core for the slow imports of the report
                     pool.submit(importlib.import_module, "sweep_jax.reports.standard")
-                self._compiled[shape, device] = segment.Programs(*compiled)
-            return self._compiled[shape, device]
+                self._known.executables[shape, device] = segment.Programs(*compiled)
+                self._known.compile_seconds = max(self.compile_seconds, time.monotonic() - began)
+            return self._known.executables[shape, device]
 
     def _inputs(self, size: int, device: jax.Device) -> Any:
         inputs = (segment.stack_configs([self.runs[0].config] * size), self.source.data)
@@ -104,13 +132,16 @@ class Group:
             lowered = start.lower(*inputs, per_seed=shape.per_seed)
         yield lowered
         with self.numerics():
-            states, t = _shapes_on(device, (self.state_shapes(shape.size, device), np.int32(0)))
-            lowered = advance.lower(*inputs, states, t, t, per_seed=shape.per_seed)
+            carried = self.state_shapes(shape.size, device), self.empty_sums(shape.size)
+            states, sums, t = _shapes_on(device, (*carried, np.int32(0)))
+            lowered = advance.lower(*inputs, states, sums, t, t, per_seed=shape.per_seed)
         yield lowered
 
-    def check_state_fits(self, budget: int, device: jax.Device) -> None:
-        """Refuse, without compiling, a run whose state alone is past the budget."""
+    def check(self, budget: int, device: jax.Device) -> None:
+        """Refuse, without compiling, a run whose state alone is past the budget, or whose target has no score."""
         self._refuse_past(budget, tree_bytes(self.state_shapes(1, device)))
+        if (target := self.runs[0].config.target_accuracy) is not None and TARGETED not in self.facts.scores:
+            raise InputError(f"--target_accuracy={target:g}: these runs have no {TARGETED}.")
 
     def fit(
         self,

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -25,6 +26,11 @@ MAX_CURVE_POINTS = 20_000_000
 def evaluation_rounds(config: RunConfig) -> np.ndarray:
     """Completed rounds at each evaluation: eval_every, twice that, and so on, ending with rounds."""
     return np.append(np.arange(config.eval_every, config.rounds, config.eval_every), config.rounds)
+
+
+def pause_round(config: RunConfig, share: float) -> int:
+    """The first evaluation by which this share of the rounds is done."""
+    return min(config.rounds, config.eval_every * math.ceil(round(share * config.rounds / config.eval_every, 9)))
 
 
 def plan_runs(

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from sweep_jax.algorithm import Algorithm
-from sweep_jax.layout import map_over
+from sweep_jax.identity import as_arrays
+from sweep_jax.layout import is_wide, map_over
 from sweep_jax.settings import RunConfig
-from sweep_jax.tallies import Tally, tallies
+from sweep_jax.tallies import Metrics, Tally, tallies
 from sweep_jax.types import PyTree
 
 _INIT, _STEP, _EVALUATE = range(3)
@@ -22,7 +24,7 @@ class Programs(NamedTuple):
     """Jitted functions over a leading axis of runs."""
 
     start: Any  # (configs, data) -> states
-    advance: Any  # (configs, data, states, first, last) -> (states, metrics, healthy); donates the states
+    advance: Any  # (configs, data, states, sums so far, first, last) -> (states, metrics, healthy); donates states
 
 
 def stack_configs(configs: Sequence[RunConfig]) -> PyTree:
@@ -63,12 +65,17 @@ def _all_finite(tree: PyTree) -> jax.Array:
     return jnp.array([jnp.isfinite(leaf).all() for leaf in floats], bool).all()
 
 
-@functools.lru_cache(maxsize=8)  # the next sweep of an algorithm reuses its traces
-def programs(algorithm: Algorithm) -> Programs:
-    """Wrap an algorithm's functions for the engine. Key = fold(seed, stream, t), whatever else is in the chunk."""
+class Facts(NamedTuple):
+    """What tracing tells of a group's runs."""
 
-    # Inner jits cache one run's trace, so that other chunk sizes and the shape queries do not trace again.
-    start_run = jax.jit(functools.partial(first_state, algorithm))
+    sums: dict[str, Tally]  # the shapes of one run's step metrics
+    scores: frozenset[str]  # the names of what an evaluation gives
+    reads_rounds: bool  # if so, a run is not the beginning of a longer one
+
+
+@functools.lru_cache(maxsize=8)  # the next sweep of an algorithm reuses its traces
+def _of_one_run(algorithm: Algorithm) -> tuple[Any, Any, Any]:
+    """Its start, step and evaluation. As jits they keep their traces for other chunk sizes and the shape queries."""
 
     @jax.jit
     def step(config: RunConfig, data: PyTree, state: PyTree, t: jax.Array) -> tuple[PyTree, dict[str, Tally]]:
@@ -76,27 +83,64 @@ def programs(algorithm: Algorithm) -> Programs:
         return state, tallies(metrics)
 
     @jax.jit
-    def advance_run(
-        config: RunConfig, data: PyTree, state: PyTree, first: jax.Array, last: jax.Array
-    ) -> tuple[PyTree, PyTree, PyTree]:
-        def one_round(t: jax.Array, carry: tuple[PyTree, PyTree]) -> tuple[PyTree, PyTree]:
-            state, sums = step(config, data, carry[0], t)
-            return state, {name: so_far + sums[name] for name, so_far in carry[1].items()}
+    def evaluate(config: RunConfig, data: PyTree, state: PyTree) -> Metrics:
+        return dict(algorithm.evaluate(config, data, state, evaluation_key(config)))
 
-        zeros = jax.tree.map(jnp.zeros_like, step.eval_shape(config, data, state, first)[1])
-        state, sums = jax.lax.fori_loop(first, last, one_round, (state, zeros))
+    return jax.jit(functools.partial(first_state, algorithm)), step, evaluate
+
+
+def facts(algorithm: Algorithm, config: RunConfig, data: PyTree) -> Facts:
+    start, step, evaluate = _of_one_run(algorithm)
+
+    def whole(rounds: int, config: RunConfig, data: PyTree, t: jax.Array) -> PyTree:
+        config = dataclasses.replace(config, rounds=rounds)
+        state = start(config, data)
+        return state, step(config, data, state, t), evaluate(config, data, state)
+
+    config = as_arrays(config)
+    program, (_, (_, sums), scores) = jax.make_jaxpr(whole, return_shape=True)(config.rounds, config, data, np.int32(0))
+    return Facts(sums, frozenset(scores), dce_jaxpr(program.jaxpr, [True] * len(program.out_avals))[1][0])
+
+
+@functools.lru_cache(maxsize=8)
+def programs(algorithm: Algorithm) -> Programs:
+    """Wrap an algorithm's functions for the engine. Key = fold(seed, stream, t), whatever else is in the chunk."""
+    start_run, step, evaluate = _of_one_run(algorithm)
+
+    @jax.jit
+    def advance_run(
+        config: RunConfig, data: PyTree, state: PyTree, sums: PyTree, first: jax.Array, last: jax.Array
+    ) -> tuple[PyTree, PyTree, PyTree]:
+        def goes_on(carry: tuple[jax.Array, PyTree, PyTree]) -> jax.Array:
+            # Under vmap, a test of each run's own would put a select on its whole state in every round.
+            return (carry[0] < last) & (is_wide(config) or _all_finite(carry[2]))
+
+        def one_round(carry: tuple[jax.Array, PyTree, PyTree]) -> tuple[jax.Array, PyTree, PyTree]:
+            t, state, so_far = carry
+            state, sums = step(config, data, state, t)
+            return t + 1, state, {name: so_far[name] + sums[name] for name in so_far}
+
+        _, state, sums = jax.lax.while_loop(goes_on, one_round, (first, state, sums))
         healthy = _all_finite((algorithm.watched(config, state), sums))
         for name, ceiling in algorithm.ceilings.items():
             healthy &= ~(sums[name].point() > ceiling)
-        return state, {**sums, **algorithm.evaluate(config, data, state, evaluation_key(config))}, healthy
+        return state, {**sums, **evaluate(config, data, state)}, healthy
 
     def start(configs: RunConfig, data: PyTree, per_seed: int = 1) -> PyTree:
         return _map_runs(lambda config: start_run(config, data), per_seed, configs)
 
     def advance(
-        configs: RunConfig, data: PyTree, states: PyTree, first: jax.Array, last: jax.Array, per_seed: int = 1
+        configs: RunConfig,
+        data: PyTree,
+        states: PyTree,
+        sums: PyTree,
+        first: jax.Array,
+        last: jax.Array,
+        per_seed: int = 1,
     ) -> PyTree:
-        return _map_runs(lambda config, state: advance_run(config, data, state, first, last), per_seed, configs, states)
+        return _map_runs(
+            lambda config, *own: advance_run(config, data, *own, first, last), per_seed, configs, states, sums
+        )
 
     return Programs(
         jax.jit(start, static_argnames="per_seed"), jax.jit(advance, static_argnames="per_seed", donate_argnums=2)

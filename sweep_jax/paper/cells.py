@@ -14,6 +14,7 @@ from sweep_jax.paper.labels import Labels, is_number
 from sweep_jax.reports import metrics, ranking, selection, summary
 from sweep_jax.reports.summary import Combination, Group, StoredValue
 from sweep_jax.store.results import all_warnings
+from sweep_jax.store.status import STOPPED, TO_TARGET
 
 MAX_CELLS = 10_000
 
@@ -24,8 +25,8 @@ class Comparison:
 
     Attributes:
         data: A row for each point: its settings, the `mean` and the half-width of its 95% `interval` in the results'
-            own units, the `runs` that it covers, those that `diverged`, any that are `lacking` the metric, and the
-            values that `best` chose. Where most runs diverged, the mean is NaN.
+            own units, the `runs` that it covers, those that `diverged`, any that are `lacking` the metric or were
+            `cut_short`, and the values that `best` chose. Where most runs diverged, the mean is NaN.
         metric: What the means are of.
         x: The setting or curve along the x-axis and the table's columns, if there is one.
         lines: The settings that tell the lines and rows apart.
@@ -66,9 +67,14 @@ class Comparison:
     def omissions(self) -> list[str]:
         """A sentence for each kind of run that the means leave out."""
         has_mean, diverged = self.data["mean"].notna(), self.data["diverged"]
+        is_cut = self.data.get("cut_short", 0 * diverged) > 0
+        to_target = self.metric.endswith(TO_TARGET)
         kinds = {
             "Diverged runs are left out.": has_mean & (diverged > 0),
-            "Runs without this metric are left out.": self.left_out() > diverged,
+            "Runs without this metric are left out.": (self.left_out() > diverged) & ~is_cut & (not to_target),
+            "No mean is given where a run did not reach the target.": (self.left_out() > 0) & to_target,
+            "A curve ends where the first of its runs was cut short.": is_cut & self.is_curve,
+            "No mean is given where a run was cut short.": is_cut & ~has_mean & (not to_target),
             summary.NO_MEAN: diverged > self.data["runs"],
         }
         return [text for text, rows in kinds.items() if rows.any()]
@@ -138,6 +144,8 @@ def compare(
         table = table.assign(**{name: [values[name] if each == summary.UNUSED else each for each in table[name]]})
         table = table.explode(name)
     way = better or metrics.direction(results, metric)
+    if tuned and (table["status"] == STOPPED).any():
+        raise InputError("--best chooses by the last validation score, which runs that stopped at a target lack.")
     if tuned:
         rank = functools.partial(_rank, *_judge(results, metric, way), conditions)
         groups = summary.by_setting(table, lines if one_best else lines + conditions)
@@ -162,7 +170,7 @@ def compare(
     idle = [*words.unused([metric, str(x), *keys]), *(f"--order={name}" for name in order if name not in keys)]
     warn(*(f"{flag} has no effect: nothing of that name is shown." for flag in idle))
     said = results.attrs["note"], tuple(all_warnings(results))
-    data = data if data["lacking"].any() else data.drop(columns="lacking")
+    data = data.drop(columns=[name for name in ("lacking", "cut_short") if not data[name].any()])
     return Comparison(data, metric, x, tuple(lines), panel, way, words, is_curve, *said, leading, tuple(held))
 
 
@@ -205,12 +213,12 @@ def _rank(judge: str, better: str, conditions: list[str], runs: pd.DataFrame) ->
     """Lowest for the best mean validation score. A candidate that diverged or lacks a condition loses to others."""
     scores = [summary.replicates(each, judge).mean() for _, each in summary.by_setting(runs, conditions)]
     mean = np.mean(scores) if better == "lower" else -np.mean(scores)
-    return -np.isfinite(scores).sum(), (runs["status"] != "ok").mean(), np.nan_to_num(mean, nan=np.inf)
+    return -np.isfinite(scores).sum(), (~metrics.is_sound(runs)).mean(), np.nan_to_num(mean, nan=np.inf)
 
 
 def _counts(runs: pd.DataFrame, has_value: np.ndarray) -> dict[str, int]:
-    is_sound = runs["status"].to_numpy() == "ok"
-    kinds = {"runs": is_sound & has_value, "diverged": ~is_sound, "lacking": is_sound & ~has_value}
+    is_sound, is_cut = metrics.is_sound(runs), summary.is_cut_short(runs)
+    kinds = {"runs": is_sound & has_value, "diverged": ~is_sound, "lacking": is_sound & ~has_value, "cut_short": is_cut}
     return {name: int(which.sum()) for name, which in kinds.items()}
 
 

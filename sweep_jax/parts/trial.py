@@ -19,7 +19,7 @@ from sweep_jax.types import PyTree
 
 Trial = Callable[[Any, Any], PyTree]
 
-_COLUMNS = ("run", "round", "run_id", "status", "note", "ignored", "code", "algorithm")
+_COLUMNS = ("run", "round", "run_id", "status", "note", "ignored", "code", "algorithm", "longer_run")
 
 
 def unknown(shape: Sequence[int] = (), dtype: DTypeLike = float) -> jax.Array:

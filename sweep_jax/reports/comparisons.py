@@ -6,6 +6,7 @@ import xarray as xr
 
 from sweep_jax.reports import metrics, summary
 from sweep_jax.reports.summary import Combination, StoredValue
+from sweep_jax.store.status import meets
 
 
 def time_to_target(results: xr.Dataset, metric: str, target: float, against: str = "round") -> pd.DataFrame:
@@ -17,11 +18,11 @@ def time_to_target(results: xr.Dataset, metric: str, target: float, against: str
     better = metrics.required_direction(results, metric, f"--target={target:g}")
     metrics.require_in_every_run(results, f"--against={against}", against)
     table, axes = summary.distinct_runs(results)
-    table = table[metrics.has_value(results, metric)[table.index] | (table["status"] != "ok")]
+    table = table[metrics.has_value(results, metric)[table.index] | ~metrics.is_sound(table)]
     curves = results[metric].values
     x = np.broadcast_to(results[against].values, curves.shape)
-    there = curves <= target if better == "lower" else curves >= target
-    there &= (results["status"].values == "ok")[:, None]
+    there = meets(-curves, -target) if better == "lower" else meets(curves, target)
+    there &= metrics.is_sound(results)[:, None]
     first = np.where(there.any(axis=1), x[np.arange(len(x)), there.argmax(axis=1)], np.nan)
     rows = []
     for setting, runs in summary.by_setting(table, axes):
@@ -38,13 +39,14 @@ def paired_differences(
 
     Runs with one seed see the same random draws, so the interval of their difference is often far narrower than that
     of either mean. Two runs are a pair if they agree in every other swept setting that both use. A pair in which
-    either diverged or lacks the metric is `left_out`, and `pairs` counts the rest. If most are, there is no mean.
+    either diverged or lacks the metric is `left_out`, and `pairs` counts the rest. If most are, or if a
+    run was cut short, there is no mean.
 
     With `against`, a rising curve such as slots, each pair is compared at the most of it that both runs spent. The run
     that went further is interpolated linearly, and a pair is left out if that lies before its first evaluation.
     """
     table, axes = summary.distinct_runs(results)
-    is_sound = table["status"] == "ok"
+    is_sound, is_cut = (pd.Series(kind(table), table.index) for kind in (metrics.is_sound, summary.is_cut_short))
     others = [name for name in axes if name != axis]
     is_baseline = table[axis] == baseline
     references = list(summary.by_setting(table[is_baseline], others))
@@ -71,7 +73,7 @@ def paired_differences(
                 pairs = [compared(run, by_seed[seed]) for run, seed in runs["seed"].items() if seed in by_seed]
                 differences, budgets = np.array([pair for pair in pairs if np.isfinite(pair[0])]).reshape(-1, 2).T
                 counts = {"pairs": len(differences), "left_out": len(pairs) - len(differences)}
-                is_fair = counts["pairs"] >= counts["left_out"]
+                is_fair = counts["pairs"] >= counts["left_out"] and not is_cut[[*runs.index, *theirs.index]].any()
                 mean, half_width = map(float, summary.mean_interval(differences if is_fair else []))
                 used = {name: value for name, value in reference.items() if value != summary.UNUSED}
                 found = counts | {"difference": mean, "difference_interval": half_width}

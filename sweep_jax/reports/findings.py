@@ -11,6 +11,7 @@ from sweep_jax.errors import some_of
 from sweep_jax.reports import metrics, ranking, summary
 from sweep_jax.reports.page import Section
 from sweep_jax.reports.summary import Combination
+from sweep_jax.store.status import CUT_SHORT, TO_TARGET
 
 MAX_SHOWN_BEHIND = 4
 MAX_CONTESTS = 200
@@ -21,8 +22,8 @@ Contest = list[tuple[Combination, pd.DataFrame, str]]  # each setting with its r
 def sections(results: xr.Dataset, metric: str) -> list[Section]:
     table, axes = summary.distinct_runs(results)
     axes = [name for name in axes if name != "fold"]
-    found = [Section("overview", "Overview", _overview(table, axes))]
-    good = pd.concat([runs[summary.covered(runs, runs[metric].notna())] for _, runs in summary.by_setting(table, axes)])
+    found = [Section("overview", "Overview", _overview(table, axes) + _not_whole(results, table))]
+    good = pd.concat([runs[summary.finally_covered(runs, metric)] for _, runs in summary.by_setting(table, axes)])
     if axes and len(good):
         found.append(Section("best", "Which is best", *_leaders(results, table, axes, metric)))
         found.append(_effects(good, axes, metric))
@@ -30,7 +31,7 @@ def sections(results: xr.Dataset, metric: str) -> list[Section]:
 
 
 def _overview(table: pd.DataFrame, axes: Sequence[str]) -> str:
-    has_diverged = table["status"] != "ok"
+    has_diverged = pd.Series(~metrics.is_sound(table), table.index)
     text = f"There {'is 1 run' if len(table) == 1 else f'are {len(table):,} runs'}"
     text += f", over {', '.join(axes)}." if axes else "."
     if not has_diverged.any():
@@ -46,6 +47,15 @@ def _overview(table: pd.DataFrame, axes: Sequence[str]) -> str:
     return f"{text} They include {', and '.join(worst)}." if worst else text
 
 
+def _not_whole(results: xr.Dataset, table: pd.DataFrame) -> str:
+    counts = table["status"].value_counts()
+    sentences = [f" {status.capitalize()}: {counts[status]:,}." for status in CUT_SHORT if status in counts]
+    if lengths := sorted(set(results["rounds"].values[summary.is_outgrown(results)])):
+        only = f"sweep-report --only=rounds={lengths[0]}"
+        sentences.append(f" Runs that are also here with more rounds are left out, and {only} shows them.")
+    return "".join(sentences)
+
+
 def _leaders(
     results: xr.Dataset, table: pd.DataFrame, axes: Sequence[str], metric: str
 ) -> tuple[str, pd.DataFrame | None]:
@@ -58,10 +68,9 @@ def _leaders(
     methods = [name for name in axes if name not in held]
     untuned = ""
     if numbers := [name for name in held if name not in ranking.held_equal(results, table, axes, metrics.VALIDATION)]:
-        untuned = (
-            f" No value of {' or '.join(numbers)} is chosen, since that takes {metric.removeprefix('test_')} on "
-            "validation data in every run (--validation_fraction)."
-        )
+        needs = f"that takes {metric.removeprefix('test_')} on validation data in every run (--validation_fraction)"
+        cause = "the target is met on the test data" if metric.endswith(TO_TARGET) else needs
+        untuned = f" No value of {' or '.join(numbers)} is chosen, since {cause}."
     if not methods:
         return untuned.strip() or "Nothing is ranked, as the settings differ in their data.", None
     if table.groupby(held or (lambda _: 0)).ngroups > MAX_CONTESTS:
@@ -83,7 +92,7 @@ def _leaders(
         leading = sum(verdict in ranking.LEADING for *_, verdict in contest)
         for setting, runs, verdict in contest[: leading + MAX_SHOWN_BEHIND]:
             rows.append(setting | {"verdict": verdict} | summary.means_of(runs, list(dict.fromkeys([judge, metric]))))
-    return text + untuned, summary.readable(pd.DataFrame(rows))
+    return text + untuned, summary.readable(summary.as_table(rows))
 
 
 def _conditions(table: pd.DataFrame, held: Sequence[str]) -> list[summary.Group]:

@@ -2,11 +2,14 @@
 
 import json
 import re
+from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from sweep_jax.errors import InputError, some_of
+from sweep_jax.store.status import DIVERGED, TO_TARGET
 
 VALIDATION = "validation_"
 _BUILT_IN_DIRECTIONS = {
@@ -18,7 +21,7 @@ _BUILT_IN_DIRECTIONS = {
         r"(train|test|validation)_loss|(test|validation|worst_device)_mse|(uplink_|total_)?slots|uplink_bits|(round_)?cost|joules"
         r"|(downlink_|wait_|(wait_for_last_)?wall_)?seconds|(wait_for_last_)?(communication|waiting)_share|realised_overhead"
         r"|(erased|ignored|late)_share|uplink_outage|empty_rate|aggregation_error|(noise|fill_error|drift)_sq"
-        r"|replayed_receivers|staleness"
+        rf"|replayed_receivers|staleness|.+{TO_TARGET}"
     ),
 }
 _LOST_SHARES = re.compile(r"(erased|ignored|late)_share|uplink_outage|empty_rate")
@@ -26,8 +29,11 @@ _LOST_SHARES = re.compile(r"(erased|ignored|late)_share|uplink_outage|empty_rate
 
 def direction(results: xr.Dataset, metric: str) -> str | None:
     """Whether "higher" or "lower" is better, if that was declared or the metric is one of ours. It is never guessed."""
-    ours = (way for way, names in _BUILT_IN_DIRECTIONS.items() if names.fullmatch(metric))
-    return json.loads(results.attrs["better"]).get(metric) or next(ours, None)
+    return json.loads(results.attrs["better"]).get(metric) or built_in_direction(metric)
+
+
+def built_in_direction(metric: str) -> str | None:
+    return next((way for way, names in _BUILT_IN_DIRECTIONS.items() if names.fullmatch(metric)), None)
 
 
 def required_direction(results: xr.Dataset, metric: str, flag: str) -> str:
@@ -52,7 +58,10 @@ def is_share(metric: str) -> bool:
 
 def curve_names(results: xr.Dataset) -> list[str]:
     """The metrics that have curves, with scores first."""
-    names = [str(name) for name, variable in results.data_vars.items() if "round" in variable.dims]
+    return scores_first(str(name) for name, variable in results.data_vars.items() if "round" in variable.dims)
+
+
+def scores_first(names: Iterable[str]) -> list[str]:
     return sorted(
         names, key=lambda name: (name not in ("test_accuracy", "test_mse"), not is_score(name), "loss" not in name)
     )
@@ -66,6 +75,17 @@ def number_names(results: xr.Dataset) -> list[str]:
     return [*curve_names(results), *singles]
 
 
+def to_target(results: xr.Dataset) -> list[str]:
+    """What runs with a `target_accuracy` spent to reach it, with the rounds first."""
+    names = [name for name in number_names(results) if name.endswith(TO_TARGET)]
+    return names[:1] + [name for name in names[1:] if has_value(results, name).any()]
+
+
+def is_sound(runs: xr.Dataset | pd.DataFrame) -> np.ndarray:
+    """(run,): whether it has not diverged. It may still have been cut short."""
+    return np.asarray(runs["status"].values != DIVERGED)
+
+
 def has_value(results: xr.Dataset, name: str) -> np.ndarray:
     """(run,): whether a run has this metric at any evaluation. One that did not diverge may still lack it."""
     known = results[name].notnull().broadcast_like(results["run"]).transpose("run", ...).values
@@ -73,13 +93,13 @@ def has_value(results: xr.Dataset, name: str) -> np.ndarray:
 
 
 def _lacks(results: xr.Dataset, name: str) -> np.ndarray:
-    return (results["status"].values == "ok") & ~has_value(results, name)
+    return is_sound(results) & ~has_value(results, name)
 
 
 def measured_curves(results: xr.Dataset) -> list[str]:
     """The curves that some run has which did not diverge, and at least one."""
-    names, is_sound = curve_names(results), results["status"].values == "ok"
-    return [name for name in names if has_value(results, name)[is_sound].any()] or names[:1]
+    names = curve_names(results)
+    return [name for name in names if has_value(results, name)[is_sound(results)].any()] or names[:1]
 
 
 def is_spent(results: xr.Dataset, name: str) -> bool:

@@ -39,7 +39,7 @@ def held_equal(results: xr.Dataset, table: pd.DataFrame, axes: Sequence[str], me
 def entry(runs: pd.DataFrame, metric: str) -> pd.Series:
     """What a setting is ranked by. It is empty if a run diverged, as the survivors would flatter the setting."""
     values = summary.replicates(runs, metric)
-    return values if (runs["status"] == "ok").all() else values[:0]
+    return values if metrics.is_sound(runs).all() else values[:0]
 
 
 def verdicts(entries: Sequence[pd.Series], better: str) -> list[str]:
@@ -103,6 +103,6 @@ def foremost(results: xr.Dataset, groups: Sequence[pd.DataFrame], metric: str, c
         places = np.linspace(0, len(groups) - 1, count).round().astype(int)
         return places.tolist(), f"{count} of {len(groups):,}, spread over the grid"
     means = [(1 if way == "lower" else -1) * summary.replicates(runs, judge).mean() for runs in groups]
-    order = np.lexsort([means, [(runs["status"] != "ok").mean() for runs in groups]])
+    order = np.lexsort([means, [(~metrics.is_sound(runs)).mean() for runs in groups]])
     end = "lowest" if way == "lower" else "highest"
     return order[:count].tolist(), f"the {end} {count} of {len(groups):,} by {judge}"

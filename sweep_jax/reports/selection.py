@@ -19,7 +19,7 @@ def one_of(flag: str, name: str, known: Sequence[str]) -> str:
 
 def metric_of(results: xr.Dataset, metric: str | None, known: Sequence[str]) -> str:
     """The metric that was asked for, or else the first score. Some run must measure it."""
-    measured, is_sound = metrics.measured_curves(results), results["status"].values == "ok"
+    measured, is_sound = metrics.measured_curves(results), metrics.is_sound(results)
     metric = metric or measured[0]
     one_of(flag := f"--metric={metric}", metric, known)
     if is_sound.any() and not metrics.has_value(results, metric)[is_sound].any():

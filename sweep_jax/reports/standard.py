@@ -13,8 +13,12 @@ from matplotlib.figure import Figure
 from sweep_jax.reports import findings, metrics, ranking, summary
 from sweep_jax.reports.page import Section, write_results_page
 from sweep_jax.reports.plots import keep_in_range, new_figure, plain, plot_band
+from sweep_jax.store.status import CUT_SHORT, TARGETED
 
 MAX_NAMED_CURVES = 10
+TO_TARGET_TITLE = "Spent until test_accuracy met its target"
+TO_TARGET_METHOD = "Taken at the first evaluation that meets it. A mean is given only where every run reached it."
+SO_FAR_TITLE = "Pruned and unfinished runs, at the last round that all of a setting reached"
 
 
 def write_report(results: xr.Dataset, folder: Path) -> None:
@@ -24,12 +28,21 @@ def write_report(results: xr.Dataset, folder: Path) -> None:
 def standard_sections(results: xr.Dataset, against: str = "round", also: str | None = None) -> list[Section]:
     """`against` is the x-axis of the curves: "round", or a metric such as "slots". `also` is one more curve to draw."""
     table, axes = summary.distinct_runs(results)
-    diverged = table[table["status"] != "ok"]
+    diverged = table[~metrics.is_sound(table)]
     names = metrics.measured_curves(results)
     method = "Each figure is a mean over the seeds that did not diverge, with its 95% interval (Student's t)."
     method += f" {summary.NO_MEAN}" * bool(len(diverged))
+    method += f" {summary.NO_FINAL_MEAN}" * bool(summary.is_cut_short(table).any())
     finals = summary.readable(summary.with_texts(results, summary.summarise(results)))
-    sections = [*findings.sections(results, also or names[0]), Section("final", "Final metrics", method, finals)]
+    spent, score = metrics.to_target(results), also or names[0]
+    sections = findings.sections(results, spent[0] if spent and score == TARGETED else score)
+    if spent:
+        sections.append(
+            Section("to_target", TO_TARGET_TITLE, TO_TARGET_METHOD, summary.readable(summary.spent_to_target(results)))
+        )
+    sections.append(Section("final", "Final metrics", method, finals))
+    if len(latest := summary.so_far(results, score)):
+        sections.append(Section("so_far", SO_FAR_TITLE, table=summary.readable(latest)))
 
     if (folds := summary.over_folds(results)) is not None:
         text = "Folds share training samples, so their 95% interval is too narrow. The ranking's test allows for that."
@@ -50,8 +63,10 @@ def standard_sections(results: xr.Dataset, against: str = "round", also: str | N
         sections.append(Section("followers", "Settings that follow from others", table=listed))
 
     fixed = [name for name in results.attrs["settings"].split() if name not in varied and name != "seed"]
-    ignored = [set(names.split()) for names in results["ignored"].values]
-    users = {name: next((row for row, names in enumerate(ignored) if name not in names), None) for name in fixed}
+    ignored = {
+        row: set(results["ignored"].values[row].split()) for row in np.flatnonzero(~summary.is_outgrown(results))
+    }
+    users = {name: next((row for row, names in ignored.items() if name not in names), None) for name in fixed}
     values = {name: results[name].values.item(row) for name, row in users.items() if row is not None}
     shared = {name: value for name, value in values.items() if str(value) not in ("", "nan")}
     return [*sections, Section("settings", "Shared settings", summary.describe(shared))]
@@ -104,6 +119,7 @@ def curves_figure(results: xr.Dataset, metric: str, against: str, ranked_by: str
     panel.add_collection(LineCollection(others, color="0.8", linewidth=0.6, zorder=1))
     for index, (setting, runs, kept) in enumerate(settings[:MAX_NAMED_CURVES]):
         count = f"n={len(runs)}" if len(kept) == len(runs) else f"{len(kept)} of {len(runs)} runs"
+        count += "".join(f", {status}" for status in CUT_SHORT if (kept["status"] == status).any())
         label = textwrap.fill(f"{summary.describe(setting)} ({count})", 48)
         # Dashes keep a curve visible when another lies on top of it.
         plot_band(panel, means[index][:, 0], values[kept.index], label, linestyle=("-", "--", "-.")[index % 3])

@@ -5,6 +5,7 @@ import xarray as xr
 
 from sweep_jax.reports import comparisons, figures, metrics, standard, summary
 from sweep_jax.reports.page import Section
+from sweep_jax.store.status import TARGETED
 
 
 def sections(
@@ -27,22 +28,23 @@ def sections(
     )
     means = summary.summarise(results, [metric])
     is_accuracy = "accuracy" in metric and metrics.direction(results, metric) == "higher"
-    if target is None and is_accuracy and np.isfinite(best := means[metric].max()):
+    if target is None and is_accuracy and not metrics.to_target(results) and np.isfinite(best := means[metric].max()):
         target = round(0.9 * best, 2)
 
     *found, shared_settings = standard.standard_sections(results, against, also=metric)
     if len(heat_map) == 2:
-        figure = figures.heat_maps(results, metric, *heat_map)
+        mapped = next(iter(metrics.to_target(results)), metric) if metric == TARGETED else metric
+        figure, means = figures.heat_maps(results, mapped, *heat_map), summary.summarise(results, [mapped])
         text = "Means over seeds. A cell is grey if it has no runs or most diverged, and says if it leaves some out."
         text = text if figure else "No setting that uses both has a mean."
-        found.append(Section("heat_map", f"{metric} by {' and '.join(heat_map)}", text, None, figure, means.copy))
+        found.append(Section("heat_map", f"{mapped} by {' and '.join(heat_map)}", text, None, figure, means.copy))
     if target is not None:
         table = comparisons.time_to_target(results, metric, target, against)
         heading = f"{against} at which {metric} reaches {target:g}"
         text = "Taken at the first evaluation that meets the target, and given only where every seed met it."
         figure = figures.intervals(table, axes, against, heading, zero_line=False)
         found.append(Section("target", heading, text, summary.readable(table), figure, table.copy))
-    if compare:
+    if compare and not summary.is_cut_short(runs).all():
         equal = against if against != metric and metrics.is_spent(results, against) else "round"
         table = comparisons.paired_differences(results, metric, *compare, equal)
         heading = f"{metric} minus that of {summary.describe(dict([compare]))}"

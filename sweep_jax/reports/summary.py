@@ -1,6 +1,10 @@
-"""Statistics over seeds. Diverged runs are counted and never enter a mean, and where they are most there is none."""
+"""Statistics over seeds.
 
-from collections.abc import Iterator, Sequence
+Diverged runs are counted and never enter a mean, and where they are most there is none. A setting with a run that was
+cut short has no final mean, since the runs that were left to finish are no fair sample.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,8 +12,9 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
-from sweep_jax.reports.metrics import curve_names, is_score, measured_curves
+from sweep_jax.reports.metrics import curve_names, is_score, is_sound, measured_curves, to_target
 from sweep_jax.store.algorithms import ALGORITHM
+from sweep_jax.store.status import CUT_SHORT, OK, PRUNED, TO_TARGET, UNFINISHED
 
 StoredValue = str | float  # of a setting, as results hold it: a name, a number or a switch
 Combination = dict[str, StoredValue]  # a value for each of some settings
@@ -17,6 +22,7 @@ Group = tuple[Combination, pd.DataFrame]  # with the runs that have it
 
 UNUSED = "-"  # stands for the value of a setting that a run ignores
 NO_MEAN = "No mean is given where most runs diverged."
+NO_FINAL_MEAN = "No final mean is given where a run was stopped, was pruned or is unfinished."
 
 
 def mean_interval(values: ArrayLike, axis: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -34,9 +40,19 @@ def mean_interval(values: ArrayLike, axis: int = 0) -> tuple[np.ndarray, np.ndar
 
 def covered(runs: pd.DataFrame, has_value: ArrayLike) -> np.ndarray:
     """(run,): which runs of one setting a mean covers. They have a value, and the diverged do not outnumber them."""
-    is_sound = runs["status"].to_numpy() == "ok"
-    kept = is_sound & np.asarray(has_value)
-    return kept & (kept.sum() >= (~is_sound).sum())
+    kept = is_sound(runs) & np.asarray(has_value)
+    return kept & (kept.sum() >= (~is_sound(runs)).sum())
+
+
+def is_cut_short(runs: pd.DataFrame) -> np.ndarray:
+    return np.isin(runs["status"].to_numpy(), CUT_SHORT)
+
+
+def finally_covered(runs: pd.DataFrame, metric: str) -> np.ndarray:
+    """`covered` for a column of the final table. A mean of what was spent to a target needs every run to reach it."""
+    has_value = runs[metric].notna().to_numpy()
+    is_needed = is_cut_short(runs) | metric.endswith(TO_TARGET)
+    return covered(runs, has_value) & has_value[is_needed].all()
 
 
 def replicate_of(runs: pd.DataFrame) -> pd.Series:
@@ -46,7 +62,7 @@ def replicate_of(runs: pd.DataFrame) -> pd.Series:
 
 def replicates(runs: pd.DataFrame, metric: str) -> pd.Series:
     """One setting's final `metric` for each seed or fold, from the runs that are `covered`."""
-    kept = covered(runs, runs[metric].notna())
+    kept = finally_covered(runs, metric)
     return runs[metric][kept].groupby(replicate_of(runs)[kept]).mean()
 
 
@@ -96,10 +112,16 @@ def leaders(table: pd.DataFrame, axes: Sequence[str], followers: Sequence[str]) 
     return kept
 
 
+def is_outgrown(results: xr.Dataset) -> np.ndarray:
+    """(run,): whether the same run is there with more rounds, and takes its place."""
+    longer = results["longer_run"].values if "longer_run" in results.coords else [""] * results.sizes["run"]
+    return pd.Series(longer, dtype=object).isin(results["run_id"].values).to_numpy()
+
+
 def varied_settings(results: xr.Dataset) -> tuple[pd.DataFrame, list[str]]:
     """As `distinct_runs`, with the settings that follow from others."""
-    table = final_table(results)
-    ignored = [set(names.split()) for names in results["ignored"].values]
+    table = final_table(results)[~is_outgrown(results)]
+    ignored = [set(names.split()) for names in results["ignored"].values[table.index]]
     axes = []
     for name in results.attrs["settings"].split():
         used = np.array([name not in names for names in ignored])
@@ -146,14 +168,14 @@ def means_of(runs: pd.DataFrame, metrics: Sequence[str]) -> dict[str, float]:
     """One setting's `runs` that did not diverge, those that `diverged`, and each metric's mean over seeds or folds.
 
     NAME is the mean, and NAME_interval the half-width of its 95% interval. NAME_runs counts the runs that have the
-    metric, where only some of `runs` do.
+    metric, where only some of `runs` do. Those of `runs` that were cut short are also counted under their status.
     """
-    is_sound = runs["status"].to_numpy() == "ok"
-    row: dict[str, float] = {"runs": int(is_sound.sum()), "diverged": int((~is_sound).sum())}
+    statuses = runs["status"].tolist()
+    row: dict[str, float] = {"runs": int(is_sound(runs).sum()), "diverged": int((~is_sound(runs)).sum())}
+    row |= {status: statuses.count(status) for status in CUT_SHORT}
     has_folds = replicate_of(runs).name == "fold"
     for name in metrics:
-        values = runs[name].to_numpy(float)
-        kept = covered(runs, ~np.isnan(values))
+        values, kept = runs[name].to_numpy(float), finally_covered(runs, name)
         samples = replicates(runs, name) if has_folds else values[kept]  # grouping is slow, and only folds need it
         row[name], row[f"{name}_interval"] = map(float, mean_interval(samples))
         if 0 < kept.sum() < row["runs"]:
@@ -161,10 +183,40 @@ def means_of(runs: pd.DataFrame, metrics: Sequence[str]) -> dict[str, float]:
     return row
 
 
+def as_table(rows: Sequence[Mapping[str, StoredValue]]) -> pd.DataFrame:
+    """Rows of `means_of`, without the count of a status that no run has."""
+    table = pd.DataFrame(rows)
+    return table.drop(columns=[status for status in CUT_SHORT if status in table and not table[status].any()])
+
+
 def summarise(results: xr.Dataset, metrics: Sequence[str] | None = None) -> pd.DataFrame:
     """A row for each setting with its `means_of` these metrics, by default of all that were measured."""
     (table, axes), names = distinct_runs(results), metrics or measured_curves(results)
-    return pd.DataFrame([setting | means_of(runs, names) for setting, runs in by_setting(table, axes)])
+    return as_table([setting | means_of(runs, names) for setting, runs in by_setting(table, axes)])
+
+
+def spent_to_target(results: xr.Dataset) -> pd.DataFrame:
+    """A row for each setting with a `target_accuracy`: its runs that `reached` it, that `never` did, and the means."""
+    (table, axes), names, rows = distinct_runs(results), to_target(results), []
+    for setting, runs in by_setting(table[~table["target_accuracy"].isin(["none", np.nan])], axes):
+        means, reached = means_of(runs, names), int(runs[names[0]].notna().sum())
+        counts = {"reached": reached, "never": len(runs) - reached - means[UNFINISHED], UNFINISHED: means[UNFINISHED]}
+        rows.append(setting | counts | {name: value for name, value in means.items() if TO_TARGET in name})
+    return as_table(rows).rename(columns=lambda name: name if name in axes else name.replace(TO_TARGET, ""))
+
+
+def so_far(results: xr.Dataset, metric: str) -> pd.DataFrame:
+    """A row for each setting with a pruned or unfinished run: `metric` at the last round that all its runs reached."""
+    (table, axes), curves, rows = distinct_runs(results), results[metric].values, []
+    for setting, runs in by_setting(table, axes):
+        shared = np.flatnonzero(np.isfinite(curves[runs.index[is_sound(runs)]]).all(axis=0))
+        if runs["status"].isin([PRUNED, UNFINISHED]).any() and len(shared):
+            then = runs.assign(
+                status=runs["status"].mask(is_cut_short(runs), OK), **{metric: curves[runs.index, shared[-1]]}
+            )
+            means = means_of(then, [metric]) | means_of(runs, [])
+            rows.append(setting | {"round": int(results["round"].values[shared[-1]])} | means)
+    return as_table(rows)
 
 
 def with_texts(results: xr.Dataset, means: pd.DataFrame) -> pd.DataFrame:
@@ -188,9 +240,9 @@ def over_folds(results: xr.Dataset) -> pd.DataFrame | None:
         return None
     rows = []
     for setting, runs in by_setting(table, [name for name in axes if name != "fold"]):
-        folds = runs["fold"][runs["status"] == "ok"].nunique()
+        folds = runs["fold"][is_sound(runs)].nunique()
         rows.append(setting | {"folds averaged": folds} | means_of(runs, scores))
-    return pd.DataFrame(rows)
+    return as_table(rows)
 
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial
 from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
@@ -31,14 +31,15 @@ class Sampler(optuna.samplers.TPESampler):
         self._modelled = range(random_trials, MAX_MODELLED_TRIALS + 1)
 
     def sample_relative(self, study: optuna.Study, trial: FrozenTrial, search_space: dict) -> dict[str, object]:
-        finished = study.get_trials(False, [TrialState.COMPLETE])
+        others = [other for other in study.get_trials(False) if other.number != trial.number]
+        finished = [other for other in others if _standing(other)]
         if not search_space or len(finished) not in self._modelled:
             return super().sample_relative(study, trial, search_space)
-        running = [other for other in study.get_trials(False, [TrialState.RUNNING]) if other.number != trial.number]
+        running = [other for other in others if not _standing(other)]
         tried = _features(search_space, _columns(search_space, finished + running))
-        best = _columns(search_space, [study.best_trial])
+        scores = np.unique(np.array([_standing(each) for each in finished]), axis=0, return_inverse=True)[1]
+        best = _columns(search_space, [finished[scores.argmax()]])
         candidates = {name: self._draw(values, best[name]) for name, values in search_space.items()}
-        scores = np.array([each.value for each in finished])
         chosen = _expected_improvement(tried, scores, _features(search_space, candidates)).argmax()
         return {name: values.to_external_repr(float(candidates[name][chosen])) for name, values in search_space.items()}
 
@@ -52,6 +53,12 @@ class Sampler(optuna.samplers.TPESampler):
         low, high = values.low, values.high
         drawn = np.clip(low * (high / low) ** share if values.log else low + (high - low) * share, low, high)
         return drawn.round() if isinstance(values, IntDistribution) else drawn
+
+
+def _standing(trial: FrozenTrial) -> tuple[int, float] | None:
+    """How far a trial came, which counts first, and its score there. None if it has no score yet."""
+    score = trial.intermediate_values.get(trial.last_step or 0) if trial.value is None else trial.value
+    return None if score is None else (trial.last_step or 0, score)
 
 
 def _columns(space: Distributions, trials: Sequence[FrozenTrial]) -> Columns:

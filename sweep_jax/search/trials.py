@@ -4,14 +4,18 @@ The study keeps no storage of its own. Its sampler is seeded, so a search that i
 trials, finds their runs in the result folder, and goes on from the first one that is missing.
 """
 
+import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from sweep_jax import user_parts
+from sweep_jax.engine.plan import pause_round
 from sweep_jax.errors import InputError, import_extra
 from sweep_jax.grids import MAX_RUNS, grid
+from sweep_jax.search.halving import REDUCTION, SHARES, Ladder
 from sweep_jax.settings import RunConfig, Setting, ignored_settings
 
 if TYPE_CHECKING:
@@ -35,18 +39,21 @@ class Trial(NamedTuple):
     setting: dict[str, object]
     score: float  # the final validation accuracy, as a mean over the trial's runs; NaN if one diverged or lacks it
     scores: tuple[float, ...] = ()  # of each run, in the order of the bases
+    pruned_at: int | None = None  # the round at which it was given up, and which its scores are of
+    run_ids: tuple[str, ...] = ()
 
 
 Space = Mapping[str, Range | list]
 
 
 def search(
-    train: Callable[[list[RunConfig]], "xr.Dataset"],
+    train: Callable[..., "xr.Dataset"],
     bases: Sequence[RunConfig],
     space: Space,
     trials: int,
     batch: int,
     seed: int,
+    prune: Callable[[Sequence[str]], None] | None = None,
 ) -> list[Trial]:
     """Try settings from `space`, and return the trials from best to worst.
 
@@ -57,19 +64,50 @@ def search(
         trials: How many to try in all.
         batch: How many to try between two updates of the sampler.
         seed: Seeds the sampler.
+        prune: If given, hopeless trials are dropped, and it gets the ids of their runs. `train` must then take `until`.
     """
     study, distributions = _study(_check(bases, space, trials, batch), space, batch, seed)
-    done: list[Trial] = []
-    while len(done) < trials:
-        asked = [study.ask(distributions) for _ in range(min(batch, trials - len(done)))]
-        settings = [{name: _tidy(trial.params[name], space[name]) for name in space} for trial in asked]
-        of_runs = _scores(train, bases, settings)
-        scores = of_runs.mean(axis=1).tolist()
-        worst = np.nanmin([0, *scores, *(trial.score for trial in done)])
-        for trial, score in zip(asked, scores, strict=True):
-            study.tell(trial, np.nan_to_num(score, nan=worst))  # a failed trial would teach the sampler nothing
-        done += map(Trial, settings, scores, map(tuple, of_runs.tolist()))
-    return sorted(done, key=lambda trial: -np.nan_to_num(trial.score, nan=-np.inf))
+    shares = _shares(bases, space) if prune else [1.0]
+    ladder, done = Ladder(study, len(shares), batch), dict[int, Trial]()
+    while True:
+        is_closing = len(done) == trials
+        for trial in (dropped := ladder.judge(is_closing)):
+            study.tell(trial, state=import_extra("optuna", "search").trial.TrialState.PRUNED)
+        if prune and dropped:
+            prune([run_id for trial in dropped for run_id in done[trial.number].run_ids])
+        rung, taken = ladder.take(is_closing)
+        taken = taken or [study.ask(distributions) for _ in range(min(batch, trials - len(done)))]
+        if not taken:
+            return sorted((done[number] for number in range(trials)), key=_standing, reverse=True)
+        settings = [{name: _tidy(trial.params[name], space[name]) for name in space} for trial in taken]
+        scored = _scored(
+            functools.partial(train, until=shares[rung]) if prune else train, bases, settings, shares[rung]
+        )
+        done |= {trial.number: each for trial, each in zip(taken, scored, strict=True)}
+        worst = np.nanmin([0, *(each.score for each in done.values())])
+        for trial, each in zip(taken, scored, strict=True):
+            if math.isnan(each.score):
+                study.tell(trial, worst)  # a failed trial would teach the sampler nothing
+                continue
+            trial.report(each.score, REDUCTION**rung)
+            study.tell(trial, each.score) if each.pruned_at is None else ladder.pause(rung, trial)
+
+
+def _standing(trial: Trial) -> tuple[bool, float, float]:
+    is_sound = not math.isnan(trial.score)
+    return is_sound, trial.pruned_at or math.inf, trial.score if is_sound else 0
+
+
+def _shares(bases: Sequence[RunConfig], space: Space) -> list[float]:
+    """Those of `SHARES` that end at different evaluations."""
+    if fixed := sorted(space.keys() & {"rounds", "eval_every"}):
+        raise InputError(f"--prune compares trials at equal rounds, so --search cannot choose {fixed[0]}.")
+    shares = list({tuple(pause_round(base, share) for base in bases): share for share in SHARES}.values())
+    if len(shares) == 1:
+        raise InputError(
+            f"--prune needs an evaluation before the last round. Lower --eval_every={bases[0].eval_every}."
+        )
+    return shares
 
 
 def _check(bases: Sequence[RunConfig], space: Space, trials: int, batch: int) -> Mapping[str, Setting]:
@@ -91,6 +129,8 @@ def _check(bases: Sequence[RunConfig], space: Space, trials: int, batch: int) ->
             raise InputError(f"--search: {name} has no effect with the other settings.")
     if not all(getattr(base, "validation_fraction", 0) > 0 for base in bases):
         raise InputError("--validation_fraction must be above 0: a search never chooses on the test split.")
+    if "target_accuracy" in space or any(base.target_accuracy for base in bases):
+        raise InputError("--target_accuracy ends runs by the test split, so it does not go with --search.")
     return settings
 
 
@@ -117,16 +157,22 @@ def _tidy(drawn: float, values: Range | list) -> object:
     return drawn if isinstance(drawn, int) else min(max(float(f"{drawn:.4g}"), values.low), values.high)
 
 
-def _scores(
-    train: Callable[[list[RunConfig]], "xr.Dataset"], bases: Sequence[RunConfig], settings: Sequence[dict[str, object]]
-) -> np.ndarray:
-    """(setting, base)."""
-    from sweep_jax.reports.summary import final_table
-
-    configs = [user_parts.with_values(base, setting) for setting in settings for base in bases]
-    unique = list(dict.fromkeys(configs))
-    table = final_table(train(unique))
-    if OBJECTIVE not in table and ERROR not in table:
+def _scored(
+    train: Callable[..., "xr.Dataset"], bases: Sequence[RunConfig], settings: Sequence[dict[str, object]], share: float
+) -> list[Trial]:
+    """The trials after this share of their rounds, even if the folder holds them further on."""
+    of_trials = [[user_parts.with_values(base, setting) for base in bases] for setting in settings]
+    rows = {config: row for row, config in enumerate(dict.fromkeys(config for each in of_trials for config in each))}
+    results = train(list(rows))
+    if OBJECTIVE not in results and ERROR not in results:
         raise InputError(f"--search chooses by {OBJECTIVE} or {ERROR}, and these runs have neither.")
-    finals = dict(zip(unique, table[OBJECTIVE] if OBJECTIVE in table else -table[ERROR], strict=True))
-    return np.array([finals[config] for config in configs]).reshape(len(settings), -1)
+    curves = (results[OBJECTIVE] if OBJECTIVE in results else -results[ERROR]).values
+    trials = []
+    for setting, configs in zip(settings, of_trials, strict=True):
+        at, rounds = [rows[config] for config in configs], [pause_round(config, share) for config in configs]
+        scores = curves[at, np.searchsorted(results["round"].values, rounds)]
+        paused = max(rounds) if share < 1 and not np.isnan(scores).any() else None
+        trials.append(
+            Trial(setting, float(scores.mean()), tuple(scores.tolist()), paused, tuple(results["run_id"].values[at]))
+        )
+    return trials

@@ -6,7 +6,7 @@ import json
 import logging
 import shutil
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +27,12 @@ class Snapshot(NamedTuple):
     states: PyTree
     curves: dict[str, np.ndarray]  # (run, segments)
     healthy: np.ndarray
+    round: int = 0  # the rounds that are done, where that is not the round of the last of those evaluations
+    sums: Mapping[str, np.ndarray] = {}  # (run, 2) each metric's tally over the rounds since that evaluation
+
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Snapshot":
+        arrays = {name: getattr(self, name) for name in ("states", "curves", "healthy", "sums")}
+        return self._replace(**jax.tree.map(function, arrays))
 
 
 class Place(NamedTuple):
@@ -92,13 +98,16 @@ def _run_ids(chunk: Path) -> list[str]:
     return files.read_json(chunk / "runs.json", ["run_ids"])["run_ids"]
 
 
-def verify(chunk: Path) -> None:
-    """Raise `DamagedError` unless the chunk's checkpoint can be restored, and Orbax can write the next beside it."""
+def verify(chunk: Path, wanted: Set[str]) -> None:
+    """Raise `DamagedError` unless the chunk's checkpoint can be restored, and Orbax can write the next beside it.
+
+    If it holds no `wanted` run, only its list of runs is read.
+    """
     from sweep_jax.store import checkpoint_item
 
     if _folder(chunk.parent, _run_ids(chunk)) != chunk:
         raise files.DamagedError(chunk / "runs.json", "it lists other runs than its folder holds")
-    for step in _steps(chunk):
+    for step in () if wanted.isdisjoint(_run_ids(chunk)) else _steps(chunk):
         checkpoint_item.read(chunk / str(step) / "default")
         metadata = chunk / str(step) / "_CHECKPOINT_METADATA"
         try:
@@ -142,14 +151,10 @@ def restore(command: str, runs: Sequence[Run], places: Sequence[Place], like: Py
     return Snapshot(places[0].segments, jax.tree.map(lambda *each: np.stack(each), *states), curves, healthy)
 
 
-def discard(root: Path, run_ids: Sequence[str]) -> None:
-    shutil.rmtree(_folder(root, run_ids), ignore_errors=True)
-
-
-def discard_finished(root: Path, is_finished: Callable[[str], bool]) -> None:
-    """Remove the checkpoints that no unfinished run needs."""
-    for folder in root.glob("*/"):
-        if not (folder / "runs.json").exists() or all(map(is_finished, _run_ids(folder))):
-            shutil.rmtree(folder)
+def discard_unneeded(root: Path, has_ended: Callable[[str], bool]) -> None:
+    """Remove all but the furthest checkpoint of each run that may go on."""
+    needed = {place.folder for run_id, place in find(root).items() if not has_ended(run_id)}
+    for folder in set(root.glob("*/")) - needed:
+        shutil.rmtree(folder)
     with contextlib.suppress(OSError):
         root.rmdir()

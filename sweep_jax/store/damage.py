@@ -21,7 +21,7 @@ def of_run(folder: ResultFolder, run_id: str, with_model: bool = True) -> files.
 
 
 def set_aside_all(folder: ResultFolder, run_ids: Sequence[str]) -> None:
-    """Check every record and checkpoint, and the models of the runs in `run_ids`, which are about to be trained."""
+    """Check every record, and the models and checkpoints of the runs in `run_ids`, which are about to be trained."""
     wanted = set(run_ids)
     for run_id in dict.fromkeys(row["run_id"] for row in folder.manifest()["runs"]):
         if folder.is_finished(run_id) and (damage := of_run(folder, run_id, with_model=run_id in wanted)):
@@ -30,7 +30,7 @@ def set_aside_all(folder: ResultFolder, run_ids: Sequence[str]) -> None:
             _set_aside(folder, damage, paths, f"That run is computed again{when}.")
     for chunk in checkpoint.chunks(folder.in_flight):
         try:
-            checkpoint.verify(chunk)
+            checkpoint.verify(chunk, wanted)
         except files.DamagedError as error:
             _set_aside(folder, error, [chunk], "Its runs start again.")
 

@@ -17,6 +17,7 @@ from sweep_jax.errors import InputError, warn
 from sweep_jax.settings import settings_of
 from sweep_jax.store import files, migrations
 from sweep_jax.store.listing import Row, Run, merge_into
+from sweep_jax.store.status import PRUNED, UNFINISHED
 from sweep_jax.types import Json, PyTree
 
 _LIBRARIES = ("wireless-jax", "jax", "jaxlib", "flax", "optax", "numpy", "orbax-checkpoint", "xarray")
@@ -64,11 +65,16 @@ def _make(folder: Path) -> None:
 
 
 class ResultFolder:
-    """manifest.json lists the runs; runs/ID.json marks one as finished; checkpoints/ID.npz is its model."""
+    """manifest.json lists the runs; runs/ID.json marks one as finished; checkpoints/ID.npz is its model.
+
+    unfinished/ID.json has the curves so far of a run that is in flight or was pruned.
+    """
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
         self.in_flight = self.path / "checkpoints" / "in_flight"
+        self.kept = self.path / "checkpoints" / "kept"
+        self._unfinished = self.path / "unfinished"
         self._manifest = self.path / "manifest.json"
         self._earlier_records: migrations.Records | None = None
 
@@ -114,16 +120,22 @@ class ResultFolder:
             files.write_json(self._manifest, self.check(command, []), indent=1)
 
     @contextlib.contextmanager
-    def claim(self, command: str, runs: Sequence[Run], flags: Sequence[str]) -> Iterator[None]:
-        """Be the folder's one writer, and add the runs to its manifest."""
+    def claim(
+        self, command: str, runs: Sequence[Run], flags: Sequence[str], longer: Mapping[str, str] = {}
+    ) -> Iterator[None]:
+        """Be the folder's one writer, and add the runs to its manifest.
+
+        `longer` gives, by a listed run's id, that of the run which takes its place in reports, or "" for none.
+        """
         self.check(command, runs)
         _make(self.path)
         with files.locked(self.path, f"--out={self.path} is being written by another sweep. Wait, or name another."):
             if damage := self._manifest_damage():
                 self._set_manifest_aside(damage)
-            self._list_runs(self.check(command, runs), runs, flags)
+            self._list_runs(self.check(command, runs), runs, flags, longer)
             for folder in (self.path, self.path / "runs", self.path / "checkpoints"):
                 folder.mkdir(exist_ok=True)
+            for folder in (self.path, self.path / "runs", self.path / "checkpoints", self.kept, self._unfinished):
                 for leftover in folder.glob(f"{files.PARTIAL_PREFIX}*"):
                     leftover.unlink()
             yield
@@ -159,7 +171,9 @@ class ResultFolder:
         place.mkdir(parents=True)
         return place
 
-    def _list_runs(self, manifest: dict[str, Json], runs: Sequence[Run], flags: Sequence[str]) -> None:
+    def _list_runs(
+        self, manifest: dict[str, Json], runs: Sequence[Run], flags: Sequence[str], longer: Mapping[str, str]
+    ) -> None:
         of_data = {name for name, field in settings_of(runs[0].config.__class__).items() if field.data}
         manifest["defaults"] = identity.defaults(runs[0].config.__class__) | manifest.get("defaults", {})
 
@@ -176,6 +190,9 @@ class ResultFolder:
                 merge_into(listed[key(row)], row)
             else:
                 manifest["runs"].append(row)
+        for row in manifest["runs"]:
+            if longer_id := longer.get(row["run_id"], row.pop("longer_run", "")):
+                row["longer_run"] = longer_id
         manifest["data"] |= {run.source.name: run.source.fingerprint for run in runs}
         manifest["invocations"].append({"flags": list(flags), "directory": str(Path.cwd()), **environment()})
         files.write_json(self._manifest, manifest, indent=1)
@@ -210,6 +227,28 @@ class ResultFolder:
             files.write_arrays(self.model_path(run_id), arrays)
             record = record | {"model_checksum": files.checksum(self.model_path(run_id))}
         files.write_json(self.record_path(run_id), record)
+        (self._unfinished / f"{run_id}.json").unlink(missing_ok=True)
+
+    def save_unfinished(self, run_id: str, record: Mapping[str, Json]) -> None:
+        self._unfinished.mkdir(exist_ok=True)
+        files.write_json(self._unfinished / f"{run_id}.json", record)
+
+    def record_so_far(self, run_id: str) -> dict[str, Json] | None:
+        """A run's record, whether it has finished or not. That of an unfinished one is only a copy of its curves."""
+        with contextlib.suppress(FileNotFoundError, files.DamagedError):
+            if not self.is_finished(run_id):
+                return files.read_json(self._unfinished / f"{run_id}.json", ("status", "round", "metrics"))
+        return self.record(run_id) if self.is_finished(run_id) else None
+
+    def prune(self, run_ids: Sequence[str]) -> None:
+        """Mark paused runs as given up. A sweep that asks for one again still trains it."""
+        for run_id in run_ids:
+            if (record := self.record_so_far(run_id)) and record["status"] == UNFINISHED:
+                del record["format_version"]
+                self.save_unfinished(run_id, record | {"status": PRUNED})
+
+    def has_ended(self, run_id: str) -> bool:
+        return self.is_finished(run_id) or (self.record_so_far(run_id) or {}).get("status") == PRUNED
 
     def model_arrays(self, run_id: str) -> dict[str, np.ndarray]:
         """A run's model by the paths of its arrays. Where no checksum is at hand, the archive's own serve."""
@@ -225,6 +264,12 @@ class ResultFolder:
 
     def model_path(self, run_id: str) -> Path:
         return self.path / "checkpoints" / f"{run_id}.npz"
+
+    def kept_path(self, run_id: str) -> Path:
+        return self.kept / f"{run_id}.npz"
+
+    def kept_bytes(self) -> int:
+        return sum(path.stat().st_size for path in self.kept.glob("r*.npz"))
 
     def row(self, run_id: str) -> Row:
         """A run's entry in the manifest, with the `directory` that its relative paths start from."""

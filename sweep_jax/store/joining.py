@@ -4,6 +4,7 @@ An id hashes every setting, so it changes when a config gains one. A folder's ru
 computes, and keeps the id under which it was stored.
 """
 
+import collections
 import dataclasses
 import functools
 import json
@@ -15,6 +16,8 @@ from sweep_jax.store import migrations
 from sweep_jax.store.folder import ResultFolder
 from sweep_jax.store.listing import Row, Run, Source, Version
 from sweep_jax.types import Json
+
+_ENDS = ("rounds", "target_accuracy")
 
 
 def as_stored(runs: Sequence[Run], folder: ResultFolder, command: str) -> list[Run]:
@@ -52,6 +55,30 @@ def as_stored(runs: Sequence[Run], folder: ResultFolder, command: str) -> list[R
         )
 
     return [adopted(run) for run in runs] if rows or unlisted else list(runs)
+
+
+def of_other_lengths(runs: Sequence[Run], manifest: Mapping[str, Json]) -> dict[str, list[Row]]:
+    """By a run's id, the listed runs that differ from it only in when they end."""
+    rows, config_type = manifest["runs"], type(runs[0].config)
+    ends = {
+        tuple(each.get(name) for name in _ENDS)
+        for each in (*(row["settings"] for row in rows), *(vars(run.config) for run in runs))
+    }
+    defaults = identity.defaults(config_type) | manifest.get("defaults", {})
+
+    @functools.cache
+    def rows_without(left_out: frozenset[str]) -> dict[str, dict[str, Row]]:
+        found: dict[str, dict[str, Row]] = collections.defaultdict(dict)
+        for row in rows:
+            found[_computation(row, defaults, left_out)][row["run_id"]] = row
+        return found
+
+    def others(run: Run) -> list[Row]:
+        left_out = frozenset({*_ENDS, *ignored_settings(run.typed), *identity.not_computed(config_type)})
+        alike = rows_without(left_out).get(_computation(run.row(), defaults, left_out), {})
+        return [row for run_id, row in alike.items() if run_id != run.id]
+
+    return {run.id: others(run) for run in runs} if rows and len(ends) > 1 else {}
 
 
 def _computation(row: Row, defaults: Mapping[str, Json], left_out: frozenset[str]) -> str:

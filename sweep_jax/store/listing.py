@@ -75,8 +75,7 @@ def merge_into(row: Row, again: Row) -> None:
     row["note"] = joined_notes([row["note"], again["note"]])
     if "warnings" in again:
         row["warnings"] = list(dict.fromkeys([*row.get("warnings", ()), *again["warnings"]]))
-    if "better" in again:
-        row["better"] = again["better"]
+    row |= {name: again[name] for name in ("better", "longer_run") if name in again}
 
 
 def with_versions_apart(rows: Sequence[Row]) -> list[Row]:

@@ -17,6 +17,7 @@ from sweep_jax.store import files, migrations
 from sweep_jax.store.algorithms import Listing, side_by_side
 from sweep_jax.store.folder import ResultFolder
 from sweep_jax.store.listing import Row, joined_notes, merge_into, with_versions_apart
+from sweep_jax.store.status import UNFINISHED
 from sweep_jax.types import Json, PyTree
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ def assemble(
 
     rows = with_versions_apart([row for row in rows if row["run_id"] in records])
     finished = [records[row["run_id"]] for row in rows]
-    rounds = np.array(sorted({at for record in finished for at in record["round"]}), np.int64)
+    last_rounds = {row["settings"]["rounds"] for row in rows}  # which a run that was cut short does not reach
+    rounds = np.array(sorted(last_rounds.union(*(record["round"] for record in finished))), np.int64)
 
     variables: dict[str, Variable] = {}
     for name in dict.fromkeys(name for record in finished for name in record["metrics"]):
@@ -59,6 +61,8 @@ def assemble(
     columns = {name: [row["settings"].get(name, defaults.get(name)) for row in rows] for name in names}
     columns["run_id"] = [row["run_id"] for row in rows]
     columns["status"] = [record["status"] for record in finished]
+    if any(row.get("longer_run") in records for row in rows):
+        columns["longer_run"] = [row.get("longer_run", "") for row in rows]
     columns["ignored"] = [" ".join(_ignored(row, names)) for row in rows]
     columns["note"] = [row["note"] for row in rows]
     said = ([*row.get("warnings", ()), *record.get("warnings", ())] for row, record in zip(rows, finished, strict=True))
@@ -119,14 +123,16 @@ def _column(values: Sequence[object]) -> np.ndarray:
     return np.array(values, dtype=float if None in values else None)
 
 
-def load_results(*folders: str | Path) -> "xr.Dataset":
-    """Read the finished runs of one or more result folders, even while a sweep writes them.
+def load_results(*folders: str | Path, unfinished: bool = False) -> "xr.Dataset":
+    """Read the runs of one or more result folders, even while a sweep writes them.
 
-    A run whose record is damaged is left out with a warning. If the folders are of several algorithms, a setting
+    A run whose record is damaged is left out with a warning. A run that a longer one went on from is left out too, as
+    that has its curves. If the folders are of several algorithms, a setting
     `algorithm` holds each run's, and a run ignores the settings that its algorithm lacks.
 
     Args:
         *folders: Each the `out` of a sweep.
+        unfinished: Also give the curves so far of runs that are still training, with the status "unfinished".
 
     Returns:
         The curves over `run` and `round`, as `sweep` gives them.
@@ -148,22 +154,36 @@ def load_results(*folders: str | Path) -> "xr.Dataset":
         manifest = folder.manifest()
         manifests.setdefault(manifest["command"], {})[folder.path] = manifest
         listed.update(run_ids := dict.fromkeys(row["run_id"] for row in manifest["runs"]))
-        for run_id in filter(folder.is_finished, run_ids):
+        for run_id in run_ids:
             try:
-                records[run_id] = folder.record(run_id)
+                record = folder.record_so_far(run_id)
             except files.DamagedError as error:
                 damaged.append(f"{error.fault}, so that run is left out. Run its sweep again to compute it.")
-    listings = {command: _merged(own, records) for command, own in manifests.items()}
+                continue
+            if record and (unfinished or record["status"] != UNFINISHED):
+                records[run_id] = max(record, records.get(run_id, record), key=lambda each: len(each["round"]))
+    longer = {
+        row["run_id"]
+        for own in manifests.values()
+        for each in own.values()
+        for row in each["runs"]
+        if "longer_run" in row
+    }
+    outgrown = longer & {record.get("extends") for record in records.values()}
+    listings = {command: _merged(own, records.keys() - outgrown) for command, own in manifests.items()}
     metrics = {name for record in records.values() for name in (*record["metrics"], *record.get("vectors", ()))}
     rows, defaults, of_data, said = (
         side_by_side(listings, metrics) if len(listings) > 1 else listings[manifest["command"]]
     )
     warn(*damaged, *said)
-    missing = len(listed - records.keys())
-    unfinished = [f"{missing:,} of the {len(listed):,} runs have not finished, and are left out."] if missing else []
+    counts = {
+        "have not finished, and are left out": len(listed - records.keys() - longer),
+        "have not finished, and no final mean includes them": sum(r["status"] == UNFINISHED for r in records.values()),
+    }
+    lacking = [f"{count:,} of the {len(listed - outgrown):,} runs {text}." for text, count in counts.items() if count]
     return assemble(", ".join(listings), rows, records, defaults).assign_attrs(
         {"algorithms": len(listings)} if len(listings) > 1 else {},
-        warnings="\n".join([*damaged, *said, *unfinished]),
+        warnings="\n".join([*damaged, *said, *lacking]),
         data_settings=" ".join(sorted(of_data)),
     )
 

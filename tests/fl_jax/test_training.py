@@ -108,9 +108,11 @@ def test_the_gram_form_equals_plain_sgd_when_devices_take_unequal_steps(model, h
 
 
 def lowered_for_accelerators(size, per_seed=1, **settings):
-    configs = segment.stack_configs([prepared(IMAGES, layout="wide", **settings)[0]] * size)
+    config = prepared(IMAGES, layout="wide", **settings)[0]
+    configs = segment.stack_configs([config] * size)
+    sums = jax.tree.map(lambda pair: np.zeros((size, *pair.shape), pair.dtype), segment.facts(FL, config, IMAGES).sums)
     start, advance = segment.programs(FL)
-    arguments = (configs, IMAGES, start.eval_shape(configs, IMAGES), 0, 3)
+    arguments = (configs, IMAGES, start.eval_shape(configs, IMAGES), sums, 0, 3)
     unchecked = [jax.export.DisabledSafetyCheck.custom_call("LayoutConstraint")] * (settings.get("form") == "product")
     export = jax.export.export(advance, platforms=("cuda", "tpu"), disabled_checks=unchecked)
     return export(*arguments, per_seed=per_seed).mlir_module()

@@ -10,7 +10,6 @@ import pytest
 import xarray as xr
 
 from sweep_jax import InputError, grid, load_results, sweep
-from sweep_jax.engine import execute
 from sweep_jax.engine.groups import Group
 from sweep_jax.store import checkpoint
 from sweep_jax.store.folder import ResultFolder
@@ -78,9 +77,13 @@ def test_a_wider_grid_computes_only_the_new_runs(tmp_path):
 
 def test_results_so_far_are_readable_while_a_sweep_runs(monkeypatch, tmp_path):
     seen = []
-    monkeypatch.setattr(execute.checkpoint, "discard", lambda *_: seen.append(load_results(tmp_path).sizes["run"]))
     monkeypatch.setattr("sweep_jax.engine.devices.os.sched_getaffinity", lambda _: {0}, raising=False)
-    sweep(TOY, grid(ToyConfig(), seed=range(3)), out=tmp_path)
+    sweep(
+        TOY,
+        grid(ToyConfig(), seed=range(3)),
+        out=tmp_path,
+        watchers=[lambda *_: seen.append(load_results(tmp_path).sizes["run"])],
+    )
     assert seen == [1, 2, 3]
 
 

@@ -6,7 +6,9 @@ import pytest
 
 from sweep_jax import InputError, grid, load_results, sweep
 from sweep_jax.commands.search import parse_space
+from sweep_jax.reports import summary
 from sweep_jax.search.trials import Range, search
+from sweep_jax.store.folder import ResultFolder
 from tests.sweep_jax.toy import TOY, ToyConfig
 
 BASES = grid(ToyConfig(noisy=False, validation_fraction=0.2), seed=range(2))
@@ -72,3 +74,44 @@ def test_a_search_goes_on_in_its_folder_and_ends_with_a_flagfile(toy, tmp_path):
     score = pd.read_csv(tmp_path / "best/runs.csv")["validation_accuracy"].mean()
     searched = pd.read_csv(tmp_path / "out/runs.csv").groupby("learning_rate")["validation_accuracy"].mean()
     assert score == pytest.approx(searched.max())
+
+
+def pruned_search(out, calls, trials, fail_at=None):
+    def train(configs, until):
+        if len(calls) == fail_at:
+            raise KeyboardInterrupt
+        calls.append((until, len(configs)))
+        return sweep(TOY, configs, out=out, until=until)
+
+    bases = [ToyConfig(noisy=False, validation_fraction=0.2, rounds=32, eval_every=2)]
+    return search(train, bases, {"learning_rate": Range(1e-4, 0.02, log=True)}, trials, 4, 0, ResultFolder(out).prune)
+
+
+def test_pruning_trains_the_best_quarter_on_in_full_batches_and_goes_on_after_a_stop(tmp_path):
+    calls = []
+    trials = pruned_search(tmp_path / "whole", calls, trials=16)
+    assert calls == [*[(1 / 16, 4)] * 4, (1 / 4, 4), (1, 1)]
+    assert [trial.pruned_at for trial in trials] == [None, *[8] * 3, *[2] * 12]
+    rates = [trial.setting["learning_rate"] for trial in trials]
+    assert rates == sorted(rates, reverse=True)  # in this range, a larger step is better at every round
+    assert trials[0].score == pytest.approx(1 / (1 + ((1 - rates[0]) ** 32 - 0.5) ** 2))
+    results = load_results(tmp_path / "whole")
+    assert sorted(results["status"].values) == ["ok", *["pruned"] * 15]
+    assert summary.summarise(results)["validation_accuracy"].count() == 1
+    assert not ResultFolder(tmp_path / "whole").in_flight.exists()
+
+    with pytest.raises(KeyboardInterrupt):
+        pruned_search(tmp_path / "broken", [], trials=16, fail_at=5)
+    assert pruned_search(tmp_path / "broken", [], trials=16) == trials
+
+
+def test_a_pruned_trial_has_no_final_score_in_the_commands_table(toy, tmp_path):
+    flags = ["--search=learning_rate=1e-3..1:log", "--prune", "--rounds=32", "--search_trials=20", "--out=out"]
+    status, said = toy(*flags)
+    assert status == 0, said
+    table = pd.read_csv(tmp_path / "out/best-trials.csv")
+    is_pruned = table["verdict"].str.startswith("pruned at round")
+    assert f"20 trials ({is_pruned.sum()} pruned)" in said and is_pruned.sum() > 15 and not is_pruned[0]
+    assert table["validation_accuracy"].isna().equals(is_pruned)
+    assert "Lower --eval_every=32" in toy(*flags, "--eval_every=32")[1]
+    assert "does not go with --search" in toy(*flags, "--target_accuracy=0.9")[1]

@@ -25,7 +25,7 @@ class Command:
     outdated_warnings: tuple[str, ...] = ()  # by their last words
 
     def had(self, setting: str) -> bool:
-        return True
+        return setting != "target_accuracy"
 
     def data_settings(self, file: Path, is_first_release: bool) -> dict[str, Json]:
         """The data settings that read this file as it was read then, where a row leaves them out."""

@@ -56,7 +56,7 @@ class Sweep(Command):
         }
 
     def had(self, setting: str) -> bool:
-        return setting not in _SINCE
+        return super().had(setting) and setting not in _SINCE
 
     def row(self, row: Row) -> Row:
         settings = super().row(row)["settings"]

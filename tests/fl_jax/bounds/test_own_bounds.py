@@ -126,7 +126,7 @@ def test_an_edit_of_a_bound_is_another_run():
 
 def test_the_search_finds_a_tight_bound_tight_and_its_command_repeats_the_run(command):
     flags = f"--bound={EXAMPLES}/gradient_descent_bound.py:Contraction", "--rounds=10", "--repeats=2"
-    status, text = command(fl_bound, *flags, "--worst_case", "--generations=20", "--out=found")
+    status, text = command(fl_bound, *flags, "--worst_case=20", "--out=found")
     assert status == 0, text
     again = shlex.split(next(line for line in text.splitlines() if line.startswith("  fl-bound")))[1:]
     assert command(fl_bound, *again, "--out=again")[0] == 0
