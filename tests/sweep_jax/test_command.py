@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import signal
 import socket
@@ -161,7 +162,12 @@ def test_a_torn_entry_of_the_compilation_cache_is_replaced(run_toy, tmp_path):
     assert entry.stat().st_size > 1000
 
 
-def test_two_hosts_give_one_folder_after_one_is_killed(job, tmp_path, uninterrupted):
+def test_two_hosts_extend_one_folder_though_one_is_killed(job, tmp_path, uninterrupted):
+    sweep(
+        dataclasses.replace(TOY, report=lambda *_: None),
+        grid(ToyConfig(), **LONG | {"rounds": 3000}),
+        out=tmp_path / "out",
+    )
     first, second = job("--checkpoint_seconds=0")
     wait_for_a_checkpoint(second, tmp_path / "out", uninterrupted["run_id"][1::2])
     connections = [c for host in (first, second) for c in psutil.Process(host.pid).net_connections()]
@@ -174,4 +180,21 @@ def test_two_hosts_give_one_folder_after_one_is_killed(job, tmp_path, uninterrup
     outputs = [host.communicate() for host in hosts]
     assert [host.returncode for host in hosts] == [0, 0], outputs
     assert ["Report" in stdout for stdout, _ in outputs] == [True, False]
+    assert "Runs that went on from shorter ones: 4." in outputs[0][0]
     xr.testing.assert_allclose(load_results(tmp_path / "out"), uninterrupted)
+
+
+def test_two_hosts_that_were_killed_prune_as_one_does(job, toy, tmp_path):
+    flags = ["--search=noise=0.01..10:log", "--prune", "--search_trials=4", "--seed=0,1", "--checkpoint_seconds=0"]
+    hosts = job(*flags)
+    while len(list((tmp_path / "out/unfinished").glob("r*"))) < 8:
+        assert hosts[0].poll() is None, hosts[0].stderr.read()
+        time.sleep(0.01)
+    for host in hosts:
+        host.kill()
+        host.wait()
+    hosts = job(*flags)
+    outputs = [host.communicate() for host in hosts]
+    assert [host.returncode for host in hosts] == [0, 0], outputs
+    assert toy(*LONG_FLAGS, *flags[:-1], "--out=alone")[0] == 0
+    assert (tmp_path / "out/best-trials.csv").read_text() == (tmp_path / "alone/best-trials.csv").read_text()

@@ -19,7 +19,7 @@ CONFIGS = grid(ToyConfig(rounds=20), learning_rate=[0.1, 1e30], seed=range(2))
 
 
 def stop_after_a_checkpoint(monkeypatch, out, error=KeyboardInterrupt, **options):
-    """Leave the four runs in flight, at their first evaluation."""
+    """Leave the two sound runs in flight, at their first evaluation."""
     save = checkpoint.save
 
     def save_and_stop(*arguments):
@@ -40,7 +40,7 @@ def test_a_moved_folder_goes_on_from_its_checkpoint_at_another_chunk_size(monkey
     expected = sweep(TOY, CONFIGS)
     monkeypatch.chdir(tmp_path)
     stop_after_a_checkpoint(monkeypatch, "first", error)
-    assert [place.segments for place in checkpoint.find(ResultFolder("first").in_flight).values()] == [1] * 4
+    assert [place.segments for place in checkpoint.find(ResultFolder("first").in_flight).values()] == [1] * 2
     shutil.move("first", "second")
 
     # A run that started again from round 0 would call the start, which is taken away.
