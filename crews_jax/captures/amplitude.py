@@ -10,7 +10,7 @@ from crews_jax.captures.streams import Stream
 MIN_PACKET_HZ = 1
 _LONG_GAP_SECONDS, _LONG_GAP_USUAL = 0.5, 10  # a long gap exceeds both this time and so many usual gaps
 _PACKETS_AVERAGED = 4  # in a frame, past which the loss of fast motion deserves a remark
-_DOPPLER_PACKET_HZ = 100
+DOPPLER_PACKET_HZ = 100
 
 
 def interval_means(values: np.ndarray, places: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -38,9 +38,9 @@ def resampled(amplitude: np.ndarray, time: np.ndarray, recipe: Recipe) -> np.nda
     return bins / np.maximum(bins.mean(axis=0), 1e-3 * bins.mean()) if recipe.relative else bins
 
 
-def amplitudes(stream: Stream, recipe: Recipe) -> Spectrogram:
-    """The antennas stand side by side along the bins. `power` is the square of the resampled amplitude."""
-    time, (packets, _, antennas) = stream.time, stream.csi.shape
+def checked_amplitude(stream: Stream, recipe: Recipe) -> tuple[np.ndarray, float, list[str]]:
+    """The amplitudes (packet, channel) with the antennas side by side, the seconds in long gaps, and remarks."""
+    time, packets = stream.time, len(stream.time)
     gaps = np.diff(time)
     checked_moments(time)
     if packets < MIN_PACKET_HZ * time[-1]:
@@ -48,16 +48,18 @@ def amplitudes(stream: Stream, recipe: Recipe) -> Spectrogram:
     amplitude = np.abs(stream.csi).swapaxes(1, 2).reshape(packets, -1)
     if amplitude.shape[1] < 2 or not np.ptp(amplitude, axis=0).any():
         raise CaptureError("its CSI never changes")
+    silence = checked_silence(time, gaps > max(_LONG_GAP_SECONDS, _LONG_GAP_USUAL * np.median(gaps)), recipe)
+    bridged = [f"no packets for {gaps.max():.2f} s, which a straight line bridges"] * bool(silence)
+    return amplitude, silence, [*stream.remarks, *bridged]
 
-    remarks, span = list(stream.remarks), recipe.span or time[-1]
-    is_long = gaps > max(_LONG_GAP_SECONDS, _LONG_GAP_USUAL * np.median(gaps))
-    if silence := checked_silence(time, is_long, recipe):
-        remarks.append(f"no packets for {gaps.max():.2f} s, which a straight line bridges")
-    if antennas > 1 and packets > _DOPPLER_PACKET_HZ * time[-1]:
+
+def amplitudes(stream: Stream, recipe: Recipe) -> Spectrogram:
+    time, (packets, _, antennas) = stream.time, stream.csi.shape
+    (amplitude, silence, remarks), span = checked_amplitude(stream, recipe), recipe.span or time[-1]
+    if antennas > 1 and packets > DOPPLER_PACKET_HZ * time[-1]:
         remarks.append("it has several antennas and a high packet rate; --recipe=ratio would show more of a motion")
     elif np.count_nonzero(time <= span) > _PACKETS_AVERAGED * recipe.frames:
         remarks.append(f"its frames hide motion above {recipe.frames / span / 2:.1f} Hz; raise --frames")
-    layout = f"{stream.band}, {antennas} antenna{'s' * (antennas > 1)}"
-    layout += ", in units of the noise" * (stream.calibrated and not recipe.relative)
-    power, reach_hz = resampled(amplitude, time, recipe) ** 2, reach(time, silence, recipe.frames / span / 2)
-    return Spectrogram(power, time[-1], tuple(remarks), silence, stream.transmitter, layout, reach_hz)
+    layout = stream.layout + ", in units of the noise" * (stream.calibrated and not recipe.relative)
+    x, reach_hz = resampled(amplitude, time, recipe), reach(time, silence, recipe.frames / span / 2)
+    return Spectrogram(x, time[-1], tuple(remarks), silence, stream.transmitter, layout, reach_hz)

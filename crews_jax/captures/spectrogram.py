@@ -19,13 +19,18 @@ _MAX_GAPS_BRIDGED = 4  # a packet stands for at most this many usual gaps
 
 
 class Spectrogram(NamedTuple):
-    power: np.ndarray  # (frame, bin)
+    x: np.ndarray  # (frame, bin)
     seconds: float  # how long the capture lasts
     remarks: tuple[str, ...] = ()
     silence: float = 0.0  # the part of `seconds` in gaps longer than a window
     transmitter: str = ""  # whose packets were used
     layout: str = ""  # what its bins stand for, where that depends on the capture
     reach_hz: float = 0.0  # the fastest change that both its packets and the recipe can show
+
+    @property
+    def power(self) -> np.ndarray:
+        """Of a Doppler spectrum, whose x is the square root."""
+        return self.x**2
 
 
 def ratio_spectra(stream: Stream, recipe: Recipe) -> Spectrogram:
@@ -49,9 +54,7 @@ def ratio_spectra(stream: Stream, recipe: Recipe) -> Spectrogram:
         raise CaptureError("its CSI never changes")
 
     if csi.shape[2] == 1:
-        remarks.append(
-            "one antenna, so its spectra come from amplitude and show no direction; try --recipe=amplitude too"
-        )
+        remarks.append("one antenna, so its spectra come from amplitude and show no direction; try --recipe=motion too")
     if aliased.any():
         remarks.append(f"bins past {nyquist:.0f} Hz, half its packet rate, are left at 0")
     if gaps.max() > recipe.window_seconds:
@@ -60,7 +63,7 @@ def ratio_spectra(stream: Stream, recipe: Recipe) -> Spectrogram:
         remarks.append(f"frames are {2 * frame_times[0]:.2f} s apart and miss what lies between; raise --frames")
     layout = "speed, from one antenna" if csi.shape[2] == 1 else "speed and direction, from several antennas"
     reach_hz = reach(time, silence, recipe.max_doppler_hz)
-    return Spectrogram(power, time[-1], tuple(remarks), silence, transmitter, layout, reach_hz)
+    return Spectrogram(np.sqrt(power), time[-1], tuple(remarks), silence, transmitter, layout, reach_hz)
 
 
 def widar_spectrogram(capture: Capture, recipe: Recipe, length: int | None = None) -> Spectrogram:
@@ -76,7 +79,7 @@ def widar_spectrogram(capture: Capture, recipe: Recipe, length: int | None = Non
     power[centres >= (length or count)] = 0
     if not np.isfinite(power).all():
         raise CaptureError("one of its subcarriers is always zero, which the widar recipe cannot take")
-    return Spectrogram(rebin(power, recipe), count / PACKET_HZ, remarks)
+    return Spectrogram(np.sqrt(rebin(power, recipe)), count / PACKET_HZ, remarks)
 
 
 def _checked_widar_rate(time: np.ndarray) -> list[str]:
@@ -125,7 +128,7 @@ def _usual_gap(time: np.ndarray) -> float:
     if moments < MIN_PACKET_HZ * time[-1]:
         raise CaptureError(
             f"too sparse, or its clock jumps: {moments:,} packets in {time[-1]:,.1f} s, "
-            f"and spectra need {MIN_PACKET_HZ} a second; --recipe=amplitude takes slower captures"
+            f"and spectra need {MIN_PACKET_HZ} a second; --recipe=motion takes slower captures"
         )
     return float(np.median(gaps[gaps > 0]))
 

@@ -9,6 +9,7 @@ import numpy as np
 from crews_jax.captures.readers.capture import Capture, CaptureError
 from crews_jax.captures.readers.clock import lone_ends, restarts
 from crews_jax.captures.recipe import Recipe
+from crews_jax.captures.timeline import Clock
 from sweep_jax.errors import some_of
 
 _MAX_CHANNELS = 96  # past this, neighbouring subcarriers are thinned out
@@ -21,19 +22,37 @@ class Stream(NamedTuple):
     remarks: tuple[str, ...]
     band: str = ""  # in words, such as "20 MHz, subcarriers -26 to 26"
     calibrated: bool = False
+    start: float = 0.0  # what the logger's clock read at time 0
+    clock_is_shared: bool = False
+
+    @property
+    def clock(self) -> Clock:
+        return Clock(float(self.start), float(self.time[-1]), self.clock_is_shared)
+
+    @property
+    def layout(self) -> str:
+        return f"{self.band}, {(antennas := self.csi.shape[2])} antenna{'s' * (antennas > 1)}"
 
     def between(self, start: float, end: float) -> "Stream":
         """The packets of a window, with times from its start."""
         rows = slice(*np.searchsorted(self.time, [start, end]))
-        return self._replace(csi=self.csi[rows], time=self.time[rows] - start)
+        return self._replace(csi=self.csi[rows], time=self.time[rows] - start, start=self.start + start)
 
 
-def stream_of(capture: Capture, recipe: Recipe, usual: str = "") -> Stream:
-    """`usual` is the address whose packets are used, unless the recipe names any. Without both, the commonest is."""
+def stream_of(capture: Capture, recipe: Recipe, usual: str = "", receiver: str = "") -> Stream:
+    """`usual` is the address whose packets are used, unless the recipe names any. Without both, the commonest is.
+
+    If antennas are receivers, the name of the `receiver` says which antenna is kept.
+    """
     kept, time, transmitter, remarks = _comparable_packets(capture, recipe, usual)
     csi, in_use = _channels(capture, kept, recipe), capture.subcarriers[capture.carries_data]
     band = f"{capture.format.rpartition(', ')[2]}, subcarriers {in_use.min()} to {in_use.max()}"
-    return Stream(csi, time, transmitter, tuple(remarks), band, capture.calibrated)
+    if count := recipe.antennas_as_receivers:
+        if csi.shape[2] != count:
+            raise CaptureError(f"it has {csi.shape[2]} antennas, where {count} are to be receivers")
+        csi = csi[:, :, [int(receiver.rpartition("/")[2]) - 1]]
+    clock = capture.origin + capture.time[kept].min(), capture.clock_is_shared and not recipe.packet_hz
+    return Stream(csi, time, transmitter, tuple(remarks), band, capture.calibrated, *clock)
 
 
 def packets_by_transmitter(capture: Capture) -> dict[str, int]:
@@ -110,7 +129,7 @@ def _channels(capture: Capture, kept: np.ndarray, recipe: Recipe) -> np.ndarray:
     if capture.ports is not None:  # the strongest antenna takes the first chain, which changes between captures
         antennas = antennas[np.argsort(capture.ports[kept[0], antennas], kind="stable")]
     subcarriers = np.flatnonzero(capture.carries_data)
-    if recipe.recipe == "amplitude":  # its bins join neighbours, so they must rise in frequency
+    if recipe.recipe != "ratio":  # which ignores their order, and whose trained models know them thinned as logged
         subcarriers = subcarriers[np.argsort(capture.subcarriers[subcarriers])]
     subcarriers = subcarriers[:: -(-len(subcarriers) * max(len(antennas) - 1, 1) // _MAX_CHANNELS)]
     csi = capture.csi[..., stream].take(subcarriers, axis=1)

@@ -1,4 +1,4 @@
-"""What crews-server and crews-edge share."""
+"""What the commands of a running system share."""
 
 import contextlib
 import datetime
@@ -26,6 +26,11 @@ def named_key() -> bytes | None:
 def define_seconds(name: str, default: float, help_text: str) -> None:
     flags.DEFINE_float(name, default, help_text, 0, _MAX_SECONDS)
     flags.register_validator(name, math.isfinite, "It must be a number of seconds.")
+
+
+def define_follow_flags(help_text: str) -> None:
+    flags.DEFINE_bool("follow", False, help_text)
+    define_seconds("idle_seconds", 0, "With --follow: end once nothing new has come for this long; 0 for never.")
 
 
 def log(text: str, copy: Path | None = None) -> None:

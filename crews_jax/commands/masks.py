@@ -16,6 +16,7 @@ from absl import flags
 from crews_jax.commands.one_run import define_overrides, overrides
 from crews_jax.config import CrewsConfig
 from crews_jax.inference import mask_study, trained
+from crews_jax.inference.evaluation import require_views
 from sweep_jax import InputError, load_results
 from sweep_jax.commands import terminal
 from sweep_jax.commands.flags import parse_axis
@@ -43,7 +44,9 @@ def define_flags() -> None:
     flags.DEFINE_string("subsets", "", "A CSV file of the subsets to score: a column receivers, such as 101100.")
     flags.DEFINE_integer("samples", 2000, "Beyond 12 receivers: about how many subsets to sample.", 1, 100_000)
     flags.DEFINE_integer("seed", 0, "Seed of that sample.", 0)
-    flags.DEFINE_bool("confusion", False, "Also write each run's confusion matrix, to confusion.csv and the report.")
+    flags.DEFINE_bool(
+        "confusion", False, "Also write each run's confusion matrix to confusion.csv, and draw it over folds and seeds."
+    )
     flags.DEFINE_string("out", None, "A new folder; by default one under results/.")
 
 
@@ -132,6 +135,8 @@ def score_runs() -> None:
     presences = list(dict.fromkeys(field.cast(value) for value in parse_axis(field, FLAGS.presence)))
     ids, warnings = finished_ids()
     runs = trained.load_runs(FLAGS.run, ids, **overrides())
+    for run in runs:
+        require_views(run.data)
     selections = {
         receivers: mask_study.select(receivers, presences, FLAGS.subsets, FLAGS.samples, FLAGS.seed)
         for receivers in {run.data.receivers for run in runs}

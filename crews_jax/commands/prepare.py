@@ -2,14 +2,13 @@
 
   crews-prepare --widar_dir=data/widar3 --gestures=push_pull,sweep,clap --test_users=1,2 --out=widar.npz
   crews-prepare --manifest=captures/manifest.csv --out=lab.npz
-  crews-prepare --manifest=esp32/manifest.csv --recipe=amplitude --split_seconds=3 --out=slow.npz
+  crews-prepare --manifest=long/manifest.csv --labels=long/labels.csv --split_seconds=3 --hop_seconds=1 --out=long.npz
 
 Beside NAME.npz go NAME.spectra.png, a picture to look at before training, and NAME.faults.csv, which lists every
 file that was skipped or deserves a look. An interrupted job goes on where it stopped when it is run again.
 """
 
 import contextlib
-import dataclasses
 import functools
 import io
 import re
@@ -27,30 +26,34 @@ from crews_jax.captures.prepare.copies import skip_copies
 from crews_jax.captures.prepare.job import Samples, make_samples, remove_parts
 from crews_jax.captures.prepare.manifest import read_manifest
 from crews_jax.captures.prepare.selection import matches, select
-from crews_jax.captures.prepare.training_file import training_arrays
+from crews_jax.captures.prepare.survey import suit_doppler
+from crews_jax.captures.prepare.training_file import SHARED_SESSIONS, training_arrays
 from crews_jax.captures.public_sets import public_arrays
 from crews_jax.captures.recipe import WIDAR_MAX_HZ, Recipe
+from crews_jax.captures.recipes import BUILT_IN, completed
 from crews_jax.captures.recording import SPLIT_FACTS, Catalogue, Fault
 from crews_jax.captures.widar.tree import KINDS, read_widar_tree
 from crews_jax.captures.widar_recipe import PACKET_HZ
-from crews_jax.commands.refusals import refuse_given, require_one_value
+from crews_jax.commands import recipe_flags
+from crews_jax.commands.refusals import refuse_given
 from sweep_jax import InputError
 from sweep_jax.commands.flags import define_settings
 from sweep_jax.commands.program import run_program
 from sweep_jax.commands.terminal import progress_bar
 from sweep_jax.errors import some_of, warn
-from sweep_jax.settings import validated
 from sweep_jax.store import files
 
 FLAGS = flags.FLAGS
 MAX_FAULTS_SHOWN = 20
-AMPLITUDE_FRAMES = 64  # about one for each packet of 3 s at 20 a second
 
 
 def main() -> None:
     flags.DEFINE_string("widar_dir", None, "A folder of Widar 3.0 files: raw captures, DFS or BVP.")
     flags.DEFINE_string(
         "manifest", None, "A CSV file with the columns recording, receiver, path, label and maybe user or room."
+    )
+    flags.DEFINE_string(
+        "labels", None, "A CSV file with the manifest's labels: recording, label, maybe start_s, end_s."
     )
     flags.DEFINE_string("public_set", None, "The folder of UT-HAR or NTU-Fi, or a .mat file of SignFi.")
     flags.DEFINE_string("out", None, "The .npz file to write. It must not exist.")
@@ -69,21 +72,23 @@ def main() -> None:
 
 def _prepare(settings: dict[str, list]) -> None:
     jax.config.update("jax_platforms", "cpu")  # reading bounds the speed, and the Widar recipe needs float64
-    require_one_value(settings)
-    given = {name: values[0] for name, values in settings.items()}
-    recipe = validated(dataclasses.replace(Recipe(recipe="amplitude" if FLAGS.public_set else "ratio"), **given))
-    if recipe.recipe == "amplitude" and "frames" not in given:
-        recipe = dataclasses.replace(recipe, frames=AMPLITUDE_FRAMES)
+    settings = ({"recipe": ["amplitude"]} if FLAGS.public_set else {}) | settings
+    recipe, given = recipe_flags.given_recipe(settings), list(settings)
     if sum(map(bool, (FLAGS.widar_dir, FLAGS.manifest, FLAGS.public_set))) != 1:
         raise InputError(
             "Give either --widar_dir=FOLDER or --manifest=FILE.csv or --public_set=PATH, and --out=FILE.npz."
         )
     out = _new_file()
+    if not FLAGS.manifest:
+        refuse_given(["labels"], "without --manifest")
     if FLAGS.public_set:
-        _prepare_public_set(out, recipe, list(given))
+        _prepare_public_set(out, completed(recipe, given, list), given)
         return
     catalogue = _catalogue()
-    _check_recipe(recipe, catalogue, list(settings))
+    _check_source(recipe, catalogue, given)
+    catalogue = catalogue.by_antenna(recipe.antennas_as_receivers)
+    recipe = completed(recipe, given, functools.partial(suit_doppler, catalogue, recipe))
+    _check_recipe(recipe, catalogue)
     warn(*catalogue.warnings)
     test = _test_mask(catalogue)
 
@@ -98,11 +103,14 @@ def _prepare(settings: dict[str, list]) -> None:
             remove_parts(parts)
             raise InputError(f"No recording could be read, so nothing is written: {loss.text}")
         arrays = training_arrays(catalogue, samples, recipe, test)
-        said = [f"From crews-prepare: {text}" for text in (*catalogue.warnings, *remarks)]  # whose flags they name
+        warn(*(shared := [SHARED_SESSIONS] * ("session" in arrays)))
+        said = [f"From crews-prepare: {text}" for text in (*catalogue.warnings, *remarks, *shared)]
         if warnings := [*said, *filter(None, [loss.text])]:
             arrays["warnings"] = np.array(warnings)
         beside = _write(out, arrays, samples.faults, recipe)
         remove_parts(parts)
+    if "recipe" not in given and catalogue.kind == "raw":
+        print(f"Recipe: {recipe.recipe}.")
     _print_summary(out, catalogue, samples, arrays)
     print(f"Look at {' and '.join(map(str, beside))} before training.", flush=True)
     if loss.is_most:
@@ -142,7 +150,7 @@ def _catalogue() -> Catalogue:
     elif FLAGS.widar_kind or FLAGS.date:
         raise InputError("--widar_kind and --date go with --widar_dir, not with --manifest.")
     else:
-        catalogue = read_manifest(FLAGS.manifest)
+        catalogue = read_manifest(FLAGS.manifest, labels_path=FLAGS.labels)
     if not catalogue.recordings:
         print_faults(list(catalogue.faults))
         raise InputError(f"--widar_dir={FLAGS.widar_dir} holds no recording that Widar 3.0 lists.")
@@ -162,23 +170,22 @@ def _items(flag: str) -> list[str]:
     return items
 
 
-def _check_recipe(recipe: Recipe, catalogue: Catalogue, given: list[str]) -> None:
-    """Refuse a flag that these files would silently ignore."""
-    if catalogue.kind != "raw" and (idle := [name for name in ("chip", "allow_cut_off") if name in given]):
-        warn(f"--{idle[0]} has no effect with Widar's {catalogue.kind.upper()} files.")
-    if recipe.seconds and recipe.split_seconds:
-        raise InputError("--seconds and --split_seconds each set the length of a sample; give one.")
-    source = f"--recipe={recipe.recipe}" if catalogue.kind == "raw" else f"Widar's {catalogue.kind.upper()} files"
-    is_by_widar = catalogue.kind != "raw" or recipe.recipe == "widar"
-    if is_by_widar:
-        unused = ["window_seconds", "transmitter", "split_seconds", "relative"]
-        unused += ["packet_hz"] * (catalogue.kind != "raw" or recipe.packet_hz != PACKET_HZ)
-        unused += ["recipe"] * (recipe.recipe != "widar")
-    else:
-        unused = ["window_seconds", "max_doppler_hz"] if recipe.recipe == "amplitude" else ["relative"]
-    refuse_given(unused, f"with {source}")
-    if is_by_widar and recipe.max_doppler_hz > WIDAR_MAX_HZ:
-        raise InputError(f"--max_doppler_hz={recipe.max_doppler_hz:g}: the limit is {WIDAR_MAX_HZ} with {source}.")
+def _check_source(recipe: Recipe, catalogue: Catalogue, given: list[str]) -> None:
+    """Refuse a flag that Widar's prepared files would silently ignore."""
+    if catalogue.kind != "raw":
+        source = f"with Widar's {catalogue.kind.upper()} files"
+        warn(*(f"--{name} has no effect {source}." for name in ("chip", "allow_cut_off") if name in given))
+        refuse_given(
+            [*BUILT_IN["widar"].unused, "reader", "packet_hz", *["recipe"] * (recipe.recipe != "widar")], source
+        )
+
+
+def _check_recipe(recipe: Recipe, catalogue: Catalogue) -> None:
+    recipe_flags.refuse_unused(recipe)
+    if recipe.recipe == "widar" and recipe.packet_hz != PACKET_HZ:
+        refuse_given(["packet_hz"], "with --recipe=widar")
+    if (recipe.recipe == "widar" or catalogue.kind != "raw") and recipe.max_doppler_hz > WIDAR_MAX_HZ:
+        raise InputError(f"--max_doppler_hz={recipe.max_doppler_hz:g}: the limit is {WIDAR_MAX_HZ} in Widar's spectra.")
 
 
 def _test_mask(catalogue: Catalogue) -> np.ndarray | None:
@@ -223,7 +230,7 @@ def _write(out: Path, arrays: dict[str, np.ndarray], faults: list[Fault], recipe
     pairs = ((out.with_suffix(f".spectra{tag}.png"), out.with_suffix(f".faults{tag}.csv")) for tag in tags)
     picture, table = next(pair for pair in pairs if not any(path.exists() for path in pair))
     files.write_csv(table, pd.DataFrame(faults, columns=Fault._fields))
-    add_fallbacks(figure := preview(arrays, recipe.span))
+    add_fallbacks(figure := preview(arrays, recipe))
     figure.savefig(png := io.BytesIO(), format="png")
     files.write_bytes(picture, png.getvalue())
     files.write_arrays(out, arrays)
@@ -251,7 +258,7 @@ def _print_summary(out: Path, catalogue: Catalogue, samples: Samples, arrays: di
     print(f"Recordings: {kept:,} kept, {partial:,} of them with a receiver absent; {dropped:,} dropped.")
     if "start_s" in arrays:
         print(f"Cut into {len(arrays['x']):,} samples. An end that is shorter than a sample is left out.")
-        labels = arrays["label"][np.unique(arrays["recording"], return_index=True)[1]]
+        labels = np.array([label for label, _ in set(zip(arrays["label"], arrays["recording"], strict=True))])
         if lone := arrays["class_names"][np.bincount(labels) == 1].tolist():
             warn(
                 f"One recording holds all of {some_of(lone)}. A split never divides a recording, so testing needs two."

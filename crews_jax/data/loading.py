@@ -4,12 +4,12 @@ import dataclasses
 
 import numpy as np
 
-from crews_jax.data import provenance, splits
+from crews_jax.data import provenance, scaling, splits
 from crews_jax.data.folds import fold_of_groups, fold_of_samples
 from crews_jax.data.settings import DataSettings
 from crews_jax.data.simulator import simulate
 from crews_jax.data.trace import read_trace_and_warnings
-from crews_jax.data.views import Views, make_views
+from crews_jax.data.views import Plan, Views, make_views, plan_of
 from sweep_jax.errors import InputError, some_of
 from sweep_jax.store import datafile
 from sweep_jax.store.data_checks import of_split_seed, unread_arrays
@@ -17,13 +17,38 @@ from sweep_jax.store.listing import joined_notes
 from sweep_jax.store.names import as_text
 
 SYNTHETIC = "synthetic"
+# In place of x, which is then empty: the shape of a view, and the `scaling.Moments` of the training views.
+AT_EDGES = ("view_shape", "view_count", "view_mean", "view_deviation")
 _OF_SAMPLES = ("x", "label", "test", "present", "recording", "user")
-_OF_FILE = ("class_names", "receiver_names", "recipe", "note", "warnings")
+_OF_FILE = ("class_names", "receiver_names", "recipe", "note", "warnings", *AT_EDGES)
 
 
 def load(config: DataSettings) -> Views:
     """Read or simulate the data that `config` names, with its trace if it has one."""
-    arrays = arrays_of(config)
+    if AT_EDGES[0] in (arrays := arrays_of(config)):
+        raise InputError(
+            f"--dataset={config.dataset} lists samples whose views stayed at the edges, so it cannot train."
+        )
+    return of_arrays(arrays, config)
+
+
+def of_arrays(arrays: dict[str, np.ndarray], config: DataSettings) -> Views:
+    arrays, warnings = _as_asked(arrays, config)
+    views = views_of(arrays, config)
+    return dataclasses.replace(views, warnings=(*as_text(arrays.get("warnings", ())), *warnings, *views.warnings))
+
+
+def split_of(arrays: dict[str, np.ndarray], config: DataSettings) -> datafile.Split:
+    """The rows on each side, of a file whose views are at the edges."""
+    return _plan(_as_asked(arrays, config)[0], config).split
+
+
+def _as_asked(arrays: dict[str, np.ndarray], config: DataSettings) -> tuple[dict[str, np.ndarray], list[str]]:
+    """Without a test set that the settings replace, and warnings of the arrays that are not used."""
+    if config.split_by == "sample" and provenance.windows_overlap(arrays):
+        raise InputError(
+            f"--split_by=sample: the windows of {config.dataset} overlap, so the same packets would train and test."
+        )
     chooser = _chooser(config)
     if not chooser and config.split_by == "user" and not _marks_whole_users(arrays, config):
         chooser = "--split_by=user"
@@ -32,9 +57,8 @@ def load(config: DataSettings) -> Views:
     warnings = unread_arrays(arrays, read, config.dataset, splits=not ("test" in arrays or is_asked))
     if chooser and "test" in arrays:
         warnings.append(f"{config.dataset}: the array test is not used, since {chooser} chooses the test set.")
-        del arrays["test"]
-    views = views_of(arrays, config)
-    return dataclasses.replace(views, warnings=(*as_text(arrays.get("warnings", ())), *warnings, *views.warnings))
+        arrays = {name: array for name, array in arrays.items() if name != "test"}
+    return arrays, warnings
 
 
 def arrays_of(config: DataSettings) -> dict[str, np.ndarray]:
@@ -45,26 +69,30 @@ def arrays_of(config: DataSettings) -> dict[str, np.ndarray]:
 
 def views_of(arrays: dict[str, np.ndarray], config: DataSettings, allow_repeats: bool = False) -> Views:
     """Split and standardise the arrays of a training file."""
-    views = make_views(
-        arrays["x"],
-        arrays["label"],
-        test=_test_mask(arrays, config),
-        present=arrays.get("present"),
-        user=arrays.get("user"),
-        recording=arrays.get("recording"),
-        class_names=arrays.get("class_names"),
-        test_fraction=config.test_fraction,
-        validation_fraction=config.validation_fraction,
-        split_seed=config.split_seed,
-        split_by=config.split_by,
-        scale=config.scale,
-        allow_repeats=allow_repeats,
-        note=joined_notes([*as_text(arrays.get("note", "")), config.data_note]),
-        source=config.dataset,
-    )
+    note = joined_notes([*as_text(arrays.get("note", "")), config.data_note])
+    if AT_EDGES[0] in arrays:
+        views = _without_views(arrays, config, note)
+    else:
+        views = make_views(
+            arrays["x"],
+            arrays["label"],
+            test=_test_mask(arrays, config),
+            present=arrays.get("present"),
+            user=arrays.get("user"),
+            recording=arrays.get("recording"),
+            class_names=arrays.get("class_names"),
+            test_fraction=config.test_fraction,
+            validation_fraction=config.validation_fraction,
+            split_seed=config.split_seed,
+            split_by=config.split_by,
+            scale=config.scale,
+            allow_repeats=allow_repeats,
+            note=note,
+            source=config.dataset,
+        )
     warnings, held_out = list(views.warnings), views.held_out
     if _chooser(config) == "--fold" and (whole := _fold_by(arrays, config)) != "sample":
-        held_out = whole
+        held_out = splits.named(whole, arrays[whole].ravel()[_folds(arrays, config) == config.fold])
     elif _chooser(config) == "--fold":  # these folds are shuffled
         untrue = of_split_seed(config.validation_fraction > 0, config.dataset)
         warnings = [text for text in warnings if text != untrue]
@@ -81,6 +109,24 @@ def views_of(arrays: dict[str, np.ndarray], config: DataSettings, allow_repeats:
         receiver_names=tuple(as_text(arrays.get("receiver_names", ()))[: views.receivers]),
         recipe=provenance.recipe_of(arrays),
     )
+
+
+def _plan(arrays: dict[str, np.ndarray], config: DataSettings) -> Plan:
+    user, recording, names = map(arrays.get, ("user", "recording", "class_names"))
+    how = (config.test_fraction, config.validation_fraction), config.split_seed, config.split_by, config.scale
+    return plan_of(
+        arrays["label"], arrays["present"], _test_mask(arrays, config), user, recording, names, *how, config.dataset
+    )
+
+
+def _without_views(arrays: dict[str, np.ndarray], config: DataSettings, note: str) -> Views:
+    shape, *moments = (arrays[name] for name in AT_EDGES)
+
+    def blank(rows: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(np.float32(0), (arrays["x"].shape[1], len(rows), *shape.tolist()))
+
+    views = _plan(arrays, config).views(blank, scaling.OF_MOMENTS[config.scale](*moments), note)
+    return dataclasses.replace(views, stand_in="blank")
 
 
 def _first_receivers(arrays: dict[str, np.ndarray], config: DataSettings) -> dict[str, np.ndarray]:

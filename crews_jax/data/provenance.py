@@ -7,12 +7,18 @@ import numpy as np
 
 from sweep_jax.store.names import as_text
 
-_OF_PREPARE = ("doppler_hz", "seconds", "date", "room", "location", "orientation", "repetition", "start_s", "norms")
+_OF_PREPARE = ("doppler_hz", "seconds", "start_s", "norms", "session")
+_USUAL_FACTS = ("date", "day", "room", "location", "orientation", "repetition")
 
 
 def described(arrays: Mapping[str, np.ndarray]) -> tuple[str, ...]:
     """The names of the arrays that describe the samples, and that training need not read."""
-    return _OF_PREPARE if "recipe" in arrays else _OF_PREPARE[:1]
+    return (*_OF_PREPARE, *_USUAL_FACTS) if "recipe" in arrays else _OF_PREPARE[:1]
+
+
+def windows_overlap(arrays: Mapping[str, np.ndarray]) -> bool:
+    hop, seconds = (_json_object(arrays, "recipe").get(name) for name in ("hop_seconds", "split_seconds"))
+    return isinstance(hop, int | float) and isinstance(seconds, int | float) and hop < seconds
 
 
 def recipe_of(arrays: Mapping[str, np.ndarray]) -> str:

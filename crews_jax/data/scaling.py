@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,14 +31,15 @@ def shared(x: np.ndarray, recorded: np.ndarray, rows: np.ndarray) -> Scale:
     return mean, np.where(_varies(mean, deviation), deviation, 1.0)  # a constant feature stays constant
 
 
-def by_receiver(x: np.ndarray, recorded: np.ndarray, rows: np.ndarray) -> Scale:
-    """Each (receiver, 1, feature), such that neither a receiver's gain nor its offset changes the standardised views.
+class Moments(NamedTuple):
+    """Of each receiver's training views. It is all that a server needs of them to find their scale."""
 
-    Receiver k's level is removed first, as (x - a_k p_f - b_k) / g_k, and all then share one scale for each feature f.
-    The gain g_k is the median over f of its deviation over the receivers' geometric mean. a_k and b_k fit its means to
-    the receivers' mean pattern p_f. Three numbers leave it what is particular to its place: with a mean of its own for
-    each feature, a receiver could not read the views of another place.
-    """
+    views: np.ndarray  # (receiver,) how many there are
+    mean: np.ndarray  # (receiver, feature)
+    deviation: np.ndarray
+
+
+def moments(x: np.ndarray, recorded: np.ndarray, rows: np.ndarray) -> Moments:
     views = recorded[rows].sum(axis=0)
 
     def over_views(term: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -48,7 +50,24 @@ def by_receiver(x: np.ndarray, recorded: np.ndarray, rows: np.ndarray) -> Scale:
         return sum(sums, np.zeros(())) / (views.clip(1)[:, None] * x.shape[2])
 
     mean = over_views(lambda block: block)
-    deviation = np.sqrt(over_views(lambda block: (block - mean[:, None]) ** 2))
+    return Moments(views, mean, np.sqrt(over_views(lambda block: (block - mean[:, None]) ** 2)))
+
+
+def pooled(views: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> Scale:
+    """`shared`, from `Moments`."""
+    centre = np.average(mean, 0, views)
+    spread = np.sqrt(np.average(deviation**2 + (mean - centre) ** 2, 0, views))
+    return centre, np.where(_varies(centre, spread), spread, 1.0)
+
+
+def levelled(views: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> Scale:
+    """Each (receiver, 1, feature), such that neither a receiver's gain nor its offset changes the standardised views.
+
+    Receiver k's level is removed first, as (x - a_k p_f - b_k) / g_k, and all then share one scale for each feature f.
+    The gain g_k is the median over f of its deviation over the receivers' geometric mean. a_k and b_k fit its means to
+    the receivers' mean pattern p_f. Three numbers leave it what is particular to its place: with a mean of its own for
+    each feature, a receiver could not read the views of another place.
+    """
     deviation = np.where(_varies(mean, deviation), deviation, 0)
     alive = views * deviation.any(axis=1) if deviation.any() else views
     over_receivers = functools.partial(np.average, axis=0, weights=alive)
@@ -75,4 +94,5 @@ def _varies(mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
     return deviation > 1e-12 * np.abs(mean)
 
 
-SCALES = {"receiver": by_receiver, "shared": shared}
+SCALES = {"receiver": lambda *views: levelled(*moments(*views)), "shared": shared}
+OF_MOMENTS = {"receiver": levelled, "shared": pooled}

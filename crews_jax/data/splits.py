@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sweep_jax import InputError
+from sweep_jax.errors import some_of
 from sweep_jax.store import datafile
-from sweep_jax.store.names import require_one_spelling
+from sweep_jax.store.names import as_names, require_one_spelling
 
 SPLITS = ("user", "recording", "sample")
 
@@ -33,6 +34,11 @@ def numbered(names: ArrayLike, samples: int, what: str, decides: bool = True) ->
     if decides:
         require_one_spelling(values, what)
     return np.unique(values, return_inverse=True)[1]
+
+
+def named(kind: str, tested: np.ndarray) -> str:
+    """Such as "user ann, bob", from the values (sample,) of the test samples."""
+    return f"{kind} {some_of(as_names(np.unique(tested)), 8)}"
 
 
 def is_apart(group: np.ndarray | None, tested: np.ndarray) -> bool:

@@ -1,7 +1,7 @@
 """Labelled samples as several receivers saw them: checked, split and standardised."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -42,9 +42,11 @@ class Views:
     note: str = dataclasses.field(default="", metadata={"static": True})
     warnings: tuple[str, ...] = dataclasses.field(default=(), metadata={"static": True})
     split_by: str | None = dataclasses.field(default=None, metadata={"static": True})
-    held_out: str = dataclasses.field(default="", metadata={"static": True})  # such as "user"
+    held_out: str = dataclasses.field(default="", metadata={"static": True})  # such as "user ann"
     receiver_names: tuple[str, ...] = dataclasses.field(default=(), metadata={"static": True})
     recipe: str = dataclasses.field(default="", metadata={"static": True})  # of crews-prepare, as JSON
+    # If the edges keep the views, x is "blank", or on the held-out sides their "features".
+    stand_in: str = dataclasses.field(default="", metadata={"static": True})
 
     @property
     def receivers(self) -> int:
@@ -125,8 +127,71 @@ def make_views(
     if not recorded.all() and x.dtype.kind in "biuf":
         x = np.where(recorded[..., None, None], x, 0)
     datafile.require_finite(x, f"{source}: x")
+    shares = test_fraction, validation_fraction
+    plan = plan_of(label, recorded, test, user, recording, class_names, shares, split_seed, split_by, scale, source)
+    mean, deviation = scaling.SCALES[scale](x, recorded, plan.split.train)
+
+    def standardised(rows: np.ndarray) -> np.ndarray:
+        views = np.empty((x.shape[1], len(rows), *x.shape[2:]), np.float32)
+        for block in scaling.blocks(x, rows):
+            views[:, block] = ((x[rows[block]] - mean) / deviation).swapaxes(0, 1)
+        views[~recorded[rows].T] = 0
+        return views
+
+    repeats = [] if allow_repeats else data_checks.of_repeats(x, plan.label, plan.split, source)
+    return plan.views(standardised, (mean, deviation), note, repeats)
+
+
+class Plan(NamedTuple):
+    """All of `Views` that follows from the labels alone."""
+
+    split: datafile.Split
+    label: np.ndarray  # (sample,) class numbers
+    recorded: np.ndarray  # (sample, receiver)
+    class_names: tuple[str, ...]
+    split_by: str
+    held_out: str
+    warnings: list[str]
+
+    def views(
+        self, x_of: Callable[[np.ndarray], np.ndarray], scale: scaling.Scale, note: str, warnings: Sequence[str] = ()
+    ) -> Views:
+        """`x_of` gives the standardised views (receiver, sample, time, feature) of some rows."""
+
+        def samples(rows: np.ndarray) -> Samples:
+            present = None if self.recorded.all() else np.ascontiguousarray(self.recorded[rows].T)
+            return Samples(x_of(rows), self.label[rows], present)
+
+        return Views(
+            train=samples(self.split.train),
+            test=samples(self.split.test),
+            validation=samples(self.split.validation) if len(self.split.validation) else None,
+            mean=scale[0],
+            deviation=scale[1],
+            class_names=self.class_names,
+            split_by=self.split_by,
+            held_out=self.held_out,
+            note=note,
+            warnings=(*self.warnings, *warnings),
+        )
+
+
+def plan_of(
+    label: ArrayLike,
+    recorded: np.ndarray,
+    test: ArrayLike | None,
+    user: ArrayLike | None,
+    recording: ArrayLike | None,
+    class_names: Sequence[str] | np.ndarray | None,
+    shares: tuple[float, float],
+    split_seed: int,
+    split_by: str | None,
+    scale: str,
+    source: str,
+) -> Plan:
+    """The arguments are those of `make_views`, with the `shares` for test and validation."""
     require_one_spelling(np.asarray(label), f"{source}: label")
-    codes, classes = datafile.encode_labels(np.asarray(label), len(x), f"{source}: label")
+    codes, classes = datafile.encode_labels(np.asarray(label), len(recorded), f"{source}: label")
     if len(classes) > MAX_CLASSES:
         raise InputError(f"{source}: label has {len(classes):,} classes; the limit is {MAX_CLASSES:,}.")
     if class_names is None:
@@ -138,46 +203,26 @@ def make_views(
             raise InputError(f"--{flag}={value}: use {' or '.join(names)}.")
     if {"user": user, "recording": recording}.get(split_by or "", ()) is None:
         raise InputError(f"--split_by={split_by}: {source} has no array named {split_by}.")
-    marked = None if test is None else datafile.sample_mask(test, len(x), f"{source}: test")
+    marked = None if test is None else datafile.sample_mask(test, len(recorded), f"{source}: test")
     origins = splits.Origins(
-        None if user is None else splits.numbered(user, len(x), f"{source}: user", split_by in (None, "user")),
-        datafile.recordings_of(recording, len(x), source),
+        None if user is None else splits.numbered(user, len(recorded), f"{source}: user", split_by in (None, "user")),
+        datafile.recordings_of(recording, len(recorded), source),
     )
-    split, split_by, held_out, of_division = splits.divide(
-        codes, origins, marked, split_by, (test_fraction, validation_fraction), split_seed, source
-    )
+    split, split_by, held_out, of_division = splits.divide(codes, origins, marked, split_by, shares, split_seed, source)
     # Recordings may be numbered anew for each user.
     whole = origins.recording if split_by != "sample" and held_out != "user" else None
     class_list = _class_names(class_names, classes, source)
     for side, rows in split._asdict().items():
         if len(rows) and not recorded[rows].any():
             raise InputError(f"{source}: present is false for every view of the {side} samples.")
-    mean, deviation = scaling.SCALES[scale](x, recorded, split.train)
-
-    def samples(rows: np.ndarray) -> Samples:
-        views = np.empty((x.shape[1], len(rows), *x.shape[2:]), np.float32)
-        for block in scaling.blocks(x, rows):
-            views[:, block] = ((x[rows[block]] - mean) / deviation).swapaxes(0, 1)
-        views[~recorded[rows].T] = 0
-        return Samples(views, codes[rows], None if recorded.all() else np.ascontiguousarray(recorded[rows].T))
-
-    return Views(
-        train=samples(split.train),
-        test=samples(split.test),
-        validation=samples(split.validation) if len(split.validation) else None,
-        mean=mean,
-        deviation=deviation,
-        class_names=class_list,
-        split_by=split_by,
-        held_out=held_out,
-        note=note,
-        warnings=(
-            *data_checks.of_split(split, codes, class_list, whole, source),
-            *of_division,
-            *(() if allow_repeats else data_checks.of_repeats(x, codes, split, source)),
-            *data_checks.of_split_settings(test is not None, test_fraction, validation_fraction, split_seed, source),
-        ),
-    )
+    warnings = [
+        *data_checks.of_split(split, codes, class_list, whole, source),
+        *of_division,
+        *data_checks.of_split_settings(test is not None, *shares, split_seed, source),
+    ]
+    if held_out == "user" and user is not None:
+        held_out = splits.named("user", np.ravel(user)[split.test])
+    return Plan(split, codes, recorded, class_list, split_by, held_out, warnings)
 
 
 def _recorded(present: ArrayLike | None, shape: tuple[int, ...], source: str) -> np.ndarray:

@@ -12,6 +12,7 @@ from crews_jax.data.batches import recorded, views
 from crews_jax.data.views import Samples, Views
 from crews_jax.network import availability, subsets
 from crews_jax.system import System, networks_of
+from sweep_jax import InputError
 from sweep_jax.assembly import part_of
 from sweep_jax.layout import is_wide, map_over
 from sweep_jax.parts.metrics import at_evaluation
@@ -51,6 +52,11 @@ def _by_class(truth: jax.Array, answers: jax.Array) -> jax.Array:
     return jnp.stack([truth * answers, truth * answers.sum(axis=1, keepdims=True), answers]).sum(axis=1)
 
 
+def require_views(data: Views) -> None:
+    if data.stand_in:
+        raise InputError("This run's views stayed at its edges, so it cannot be scored again here. It can predict.")
+
+
 class Deployment:
     """A trained model at test time: its receivers in their places, and its server adapted if the method does that."""
 
@@ -67,7 +73,8 @@ class Deployment:
         """z (receiver, sample, ...) from the view at each receiver's place, and which of those views exist."""
 
         def encode(receiver: tuple[Any, jax.Array]) -> jax.Array:
-            return self._networks.encode(receiver[0], views(samples, receiver[1], rows))
+            x = views(samples, receiver[1], rows)
+            return x if self._data.stand_in == "features" else self._networks.encode(receiver[0], x)
 
         return map_over(self._config, encode, (self._encoders, self._places)), recorded(samples, rows)[self._places]
 

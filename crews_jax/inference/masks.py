@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from crews_jax.config import CrewsConfig
 from crews_jax.data.views import Views
-from crews_jax.inference.evaluation import Deployment, Score, accuracy
+from crews_jax.inference.evaluation import Deployment, Score, accuracy, require_views
 from crews_jax.inference.trained import OWN_PARTS, TrainedRun
 from crews_jax.network import subsets
 from sweep_jax import InputError
@@ -126,6 +126,7 @@ def score_subsets(run: TrainedRun, members: ArrayLike | None = None) -> SubsetSc
         >>> score_subsets(run).accuracy.shape
         (7,)
     """
+    require_views(run.data)
     receivers = run.data.receivers
     if members is None and receivers > subsets.MAX_ENUMERATED:
         raise InputError(f"{receivers} receivers have too many subsets to score all. Name some, as members=.")

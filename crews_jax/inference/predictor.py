@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from crews_jax.captures.norms import Norm
-from crews_jax.captures.recipe import Recipe
+from crews_jax.captures.recipe import OWN_CODE, Recipe
 from crews_jax.inference.export import Card, card_of
 from crews_jax.inference.trained import TrainedRun
 from sweep_jax import InputError
 from sweep_jax.errors import import_extra, some_of
+from sweep_jax.parts.loading import names_a_file
 from sweep_jax.settings import settings_of, validated
 from sweep_jax.store import files
 from sweep_jax.store.names import likeness, plain_name
@@ -56,6 +57,8 @@ class Predictor:
         if unknown := sorted(stored.keys() - settings_of(Recipe).keys() - {"source", "samples"}):
             raise InputError(f"This model's recipe has {some_of(unknown)}, from a newer release. Upgrade.")
         recipe = validated(Recipe(**{name: value for name, value in stored.items() if name in settings_of(Recipe)}))
+        if any(names_a_file(getattr(recipe, name)) for name in OWN_CODE):
+            raise InputError("This model's recipe names a file of code, and only a flag may. Prepare its data again.")
         if (recipe.frames, recipe.bins) != tuple(self.card["view_shape"]):
             raise InputError("This model's training file was changed after crews-prepare: its recipe no longer fits.")
         return recipe
@@ -80,17 +83,9 @@ class Predictor:
         return np.concatenate(blocks)
 
     def table(
-        self,
-        recording: ArrayLike,
-        window: np.ndarray,
-        logits: np.ndarray,
-        heard: np.ndarray,
-        split_seconds: float | None = None,
+        self, recording: ArrayLike, logits: np.ndarray, heard: np.ndarray, start: np.ndarray | None = None
     ) -> "pd.DataFrame":
-        """The rows of predictions.csv. A sample that `heard` (sample,) no receiver has no prediction.
-
-        `split_seconds` is the length of a window, if another than in training.
-        """
+        """The rows of predictions.csv. A sample that `heard` (sample,) no receiver has no prediction."""
         import pandas as pd
         import scipy.special
 
@@ -98,10 +93,7 @@ class Predictor:
         columns = {"recording": recording, "prediction": np.where(is_answered, np.take(names, logits.argmax(1)), "")}
         chances = np.where(is_answered[:, None], scipy.special.softmax(logits, axis=1), np.nan)
         columns |= {f"p_{name}": column for name, column in zip(names, chances.T, strict=True)} | {"receivers": heard}
-        stored = self.card["recipe"] if isinstance(self.card["recipe"], dict) else {}
-        if seconds := split_seconds or stored.get("split_seconds"):
-            columns["start_s"] = (window * seconds).round(6)
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns | ({} if start is None else {"start_s": start.round(6)}))
 
 
 def _place(name: str, names: Sequence[str]) -> int | None:

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from crews_jax.config import COMMAND, CrewsConfig
-from crews_jax.data.loading import SYNTHETIC, arrays_of, load, views_of
+from crews_jax.data.loading import SYNTHETIC, arrays_of, of_arrays, views_of
 from crews_jax.data.trace import read_trace
 from crews_jax.data.views import Views
 from crews_jax.inference import export
-from crews_jax.inference.evaluation import Deployment, accuracies, confusion, with_guesses
+from crews_jax.inference.evaluation import Deployment, accuracies, confusion, require_views, with_guesses
 from crews_jax.models.architecture import Networks
 from crews_jax.network.availability import Testing
 from crews_jax.preparation import check
@@ -41,7 +41,7 @@ _confusion = jit_networks(
 _encode = jit_networks(Networks.encode, static_argnums=0)
 _fuse = jit_networks(Networks.fuse, static_argnums=0)
 
-TRACE = "trace.csv"
+TRACE, SAMPLES = "trace.csv", "samples.npz"
 OWN_PARTS = ("method", "encoder", "aggregator")  # a model cannot be used without these
 
 # The settings that may differ from those of training, since the weights and the samples do not depend on them.
@@ -151,6 +151,7 @@ class TrainedRun:
             raise InputError(f"{others[0]} cannot be changed after training. These can: {', '.join(_AT_TEST)}.")
         asked = validated(user_parts.with_values(self.config, changes))
         config, data = effective(asked), self.data
+        require_views(data)
         if unused := [name for name in changes if getattr(asked, name) != getattr(config, name)]:
             condition = config.test_condition or config.condition
             raise InputError(f"{unused[0]} has no effect on {config.method} with test_condition={condition}.")
@@ -252,7 +253,7 @@ def _readings(config: CrewsConfig) -> Iterator[Views]:
     """The data as `load` gives it, and then as earlier releases read it, whose trained runs must still open."""
     refusal = None
     try:
-        yield load(config)
+        yield of_arrays(arrays_of(config), config)
     except InputError as error:
         refusal = error
     for arrays, split_by in migrations.crews.readings(arrays_of(config)):
@@ -283,8 +284,8 @@ def _stored_config(
         from_there = Path(directory, values[name])
         if values[name].lower() != SYNTHETIC and from_there.is_file():
             values[name] = str(from_there)
-        elif name == "trace" and values[name] and Path(folder, TRACE).is_file():  # a live run's, in its moved folder
-            values[name] = str(Path(folder, TRACE))
+        elif from_there.name in (TRACE, SAMPLES) and (moved := Path(folder, from_there.name)).is_file():
+            values[name] = str(moved)  # a live run's, in its moved folder
     of_this_run = {name: value for name, value in overrides.items() if name not in OWN_PARTS or "#" in values[name]}
     config = stored_config(CrewsConfig, values, of_this_run)
     for name in OWN_PARTS:

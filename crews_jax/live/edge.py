@@ -52,18 +52,26 @@ class TrainingEdge:
         """`parts` has FILE.py:NAME for the user's own, and `delay` draws the seconds to hold back features."""
         self._line, self._k, self._x, self._parts, self._delay = line, k, x, parts, delay
         self._digest, self._setup = identity.fingerprint(x), ""
+        self.introduction: dict[str, object] = {}  # what else its greetings say
         self._forget()
 
     def run(self) -> None:
-        self._line.run(self._hello, self._handle)
+        self._line.run(self.hello, self.handle)
 
     def _forget(self) -> None:
         self._life, self._ticket, self._serial = uuid.uuid4().hex, "", 0
 
-    def _hello(self) -> dict[str, object]:
-        return {"receiver": self._k + 1, "digest": self._digest, "setup": self._setup, "life": self._life}
+    def hello(self) -> dict[str, object]:
+        own = {"receiver": self._k + 1, "digest": self._digest, "setup": self._setup, "life": self._life}
+        return self.introduction | own
 
-    def _handle(self, message: Message) -> None:
+    def encode(self, request: Message, x: np.ndarray) -> None:
+        """Answer with the features of held-out views x, by the weights that the request brings."""
+        if self._setup:
+            z = self._programs.at_rest(request.arrays(self._programs.encoder.params), x)
+            self._line.send("encoded", z, query=request.get("query", str))
+
+    def handle(self, message: Message) -> None:
         if message.kind == "setup":
             self._prepare(message)
             return
@@ -79,7 +87,7 @@ class TrainingEdge:
             was_member = bool(self._ticket)
             if was_member:
                 self._forget()
-            self._line.greet(self._hello())
+            self._line.greet(self.hello())
             if was_member:
                 raise
 
@@ -123,4 +131,4 @@ class TrainingEdge:
         self._setup = message.get("setup", str)
         self._forget()
         self._line.log(f"Receiver {self._k + 1} is ready.")
-        self._line.greet(self._hello())
+        self._line.greet(self.hello())

@@ -8,6 +8,7 @@ from crews_jax.data.views import Samples, Views
 from sweep_jax import InputError, identity
 from sweep_jax.store import datafile, files
 from sweep_jax.store.folder import new_folder
+from sweep_jax.store.names import plain_name
 
 
 def digests(data: Views) -> list[str]:
@@ -28,6 +29,15 @@ def read(path: str) -> tuple[int, np.ndarray]:
     if "receiver" not in arrays or arrays["receiver"].shape or arrays["x"].ndim != 3:
         raise InputError(f"--views={path} is not an edge's file. crews-server --write_edges=FOLDER writes them.")
     return int(arrays["receiver"]) - 1, arrays["x"]
+
+
+def captures_by_name(folder: Path) -> dict[str, list[Path]]:
+    """A folder's files by a recording's name, which is theirs with or without the ending. No name is taken as a path."""
+    found: dict[str, list[Path]] = {}
+    for path in sorted(folder.iterdir()):
+        for name in {plain_name(path.stem), plain_name(path.name)}:
+            found.setdefault(name, []).append(path)
+    return found
 
 
 def as_views(x: np.ndarray, classes: int, receivers: int = 1) -> Views:

@@ -22,6 +22,7 @@ from crews_jax.live.wire import Message, RefusedError
 from sweep_jax.types import PyTree
 
 _LATE_ROUNDS = 1000  # features that are later than this count as lost
+_REPEAT_SECONDS = 2.0
 _SILENT_SECONDS = 10.0  # after which a member must show at a save that it is alive, even if it has not stepped
 
 
@@ -42,8 +43,12 @@ class Fleet:
         z: jax.ShapeDtypeStruct,
         encoder: Learner,
         trace: RestoringTrace,
+        takes: Callable[[bytes, Message], bool] = lambda peer, message: False,
     ) -> None:
-        """`z` and `encoder` have the shapes of one receiver's. Arrival times are written into `trace`."""
+        """`z` and `encoder` have the shapes of one receiver's. Arrival times are written into `trace`.
+
+        `takes` sees each message first, and says whether it has dealt with it.
+        """
         self.members: dict[int, _Member] = {}
         self.waiting: dict[int, str] = {}  # the lives of those who ask to join
         self.stepped: set[int] = set()  # since the last save
@@ -52,6 +57,7 @@ class Fleet:
         self._rounds: dict[int, Gathering[np.ndarray]] = {}
         self._asked: set[int] = set()
         self._states: dict[int, Learner] = {}
+        self._takes, self._query, self._encoded = takes, "", list[Message]()
 
     def listen(self, seconds: float, is_done: Callable[[], bool]) -> None:
         self._hub.listen(self._handle, time.perf_counter() + seconds, is_done)
@@ -68,6 +74,19 @@ class Fleet:
         if member := self.members.get(k):
             self._hub.send(self.roster.peers[k], kind, arrays, ticket=member.ticket, serial=member.serial, **fields)
             member.serial += 1
+
+    def ask(self, k: int, params: PyTree, like: np.ndarray, seconds: float, **rows: object) -> np.ndarray | None:
+        """Receiver k's features of some held-out views. The request is repeated, as the edge may be starting again."""
+        self._query, self._encoded, deadline = uuid.uuid4().hex, [], time.monotonic() + seconds
+        while not self._encoded and (left := deadline - time.monotonic()) > 0:
+            self.listen(left, lambda: k in self.roster.peers)
+            self._hub.send(self.roster.peers.get(k, b""), "encode", params, query=self._query, **rows)
+            self.listen(min(left, _REPEAT_SECONDS), lambda: bool(self._encoded))
+        try:
+            return self._encoded[0].arrays(like) if self._encoded else None
+        except RefusedError as error:
+            self._hub.refuse(f"the held-out features of {self.roster.names[k]}, as {error}")
+            return None
 
     def refuse_features(self, t: int, k: int, cause: str) -> None:
         """Of those that `gather` gave. The trace shows them as lost, so its replay goes without them too."""
@@ -112,11 +131,16 @@ class Fleet:
         self._asked.discard(k)
 
     def _handle(self, peer: bytes, message: Message) -> None:
+        if self._takes(peer, message):
+            return
         if message.kind == "hello":
             if (greeter := self.roster.greeted(peer, message)) is not None:
                 self._greet(peer, greeter, message)
             return
         k = self.roster.receiver_of(peer)
+        if message.kind == "encoded":
+            self._encoded += [message] * (message.get("query", str) == self._query)
+            return
         if k not in self.members or message.get("ticket", str) != self.members[k].ticket:
             return  # from before it was dropped
         self.members[k].heard = time.monotonic()

@@ -16,6 +16,7 @@ from crews_jax.data.views import Views
 from crews_jax.inference.evaluation import accuracies
 from crews_jax.inference.trained import TRACE
 from crews_jax.live.gathering import blank_trace, trace_table
+from crews_jax.live.held_out import HeldOut
 from crews_jax.network import latency
 from crews_jax.state import State, init
 from crews_jax.training import CREWS, model
@@ -41,6 +42,13 @@ def _starting(arrays: Mapping[str, np.ndarray], prefix: str) -> dict[str, np.nda
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
+def require_free(path: Path) -> None:
+    """Refuse a folder that is neither new nor that of an unfinished live run."""
+    (results := ResultFolder(path)).check(CREWS.name, [])
+    if not (results.path / "live").is_dir() and (results.path / "runs").exists():
+        raise InputError(f"--out={path} holds finished runs, and nothing in it will be overwritten.")
+
+
 class Progress(NamedTuple):
     rounds: int
     state: State
@@ -62,9 +70,7 @@ class LiveFolder:
             raise InputError(f"--rounds={config.rounds}: the limit is {MAX_TRACE_ROWS // data.receivers:,} here.")
         if config.rounds > MAX_EVALUATIONS * config.eval_every:
             raise InputError(f"--eval_every={config.eval_every} gives over {MAX_EVALUATIONS:,} evaluations.")
-        self._results.check(CREWS.name, [])
-        if not self._live.is_dir() and (self._results.path / "runs").exists():
-            raise InputError(f"--out={path} holds finished runs, and nothing in it will be overwritten.")
+        require_free(path)
 
     def _planned(self, trace: Trace | RestoringTrace) -> Run:
         algorithm = dataclasses.replace(CREWS, load=lambda config: dataclasses.replace(self._data, trace=trace))
@@ -119,7 +125,7 @@ class LiveFolder:
         sums = {name: Tally(pair, kinds.get(name, "Mean")) for name, pair in _starting(arrays, "sum_").items()}
         return leaves.tree_like(like, by_path, path), sums
 
-    def finish(self, progress: Progress, warnings: Sequence[str]) -> Run:
+    def finish(self, progress: Progress, warnings: Sequence[str], held_out: HeldOut | None = None) -> Run:
         """Write trace.csv, and the run as `crews-sweep --condition=trace` would with that trace, under the same id."""
         files.write_csv(self.path / TRACE, trace_table(progress.trace))
         run = self._planned(read_trace(self.path / TRACE, self._data.receivers))
@@ -133,9 +139,12 @@ class LiveFolder:
             weights, sums = self._read(self._live / f"round_{end}.npz", model(progress.state))
             sums |= {name: Tally(each.pair[start:end].sum(axis=0), each.kind) for name, each in spent.items()}
             means = {name: each.point(points[-1][name] if points else None) for name, each in sums.items()}
-            points.append(means | score(config, data, weights, segment.evaluation_key(config)))
+            points.append(
+                means
+                | score(config, held_out(data, weights) if held_out else data, weights, segment.evaluation_key(config))
+            )
         record = record_of(CREWS, run, {name: np.array([at[name] for at in points]) for name in points[0]}, OK)
-        record["warnings"] = [*record.get("warnings", ()), *warnings]
+        record["warnings"] = [*record.get("warnings", ()), *warnings, *(held_out.warnings if held_out else ())]
         with self._results.claim(CREWS.name, [run], self._flags):
             self._results.save_run(run.id, record, model(progress.state))
             write_report(CREWS, self._results)

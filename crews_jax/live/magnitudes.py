@@ -6,7 +6,7 @@ A user's encoder may give features of any size, so each is judged beside others,
 import math
 import operator
 import statistics
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import jax
 import numpy as np
@@ -50,10 +50,12 @@ def outliers(peaks: Mapping[int, float], usual: float) -> list[int]:
 class FeatureScale:
     """The largest features of a training so far. Only when an edge is far above them does the server encode too."""
 
-    def __init__(self, config: CrewsConfig, data: Views) -> None:
+    def __init__(self, config: CrewsConfig, data: Views, peaks: Sequence[float] = ()) -> None:
+        """Where the views are at the edges, noise as large as each one's `peaks` stands in for them."""
         self._data, self._batch_size, self._usual = data, config.batch_size, 0.0
         self._encode = jit_networks(networks_of(config, data).encode)
-        self._strongest: dict[int, np.ndarray] = {}
+        noise = np.random.default_rng(0).uniform(-1, 1, (config.batch_size, *data.view_shape)).astype(np.float32)
+        self._strongest = {k: size * noise for k, size in enumerate(peaks)}
 
     def admits(self, z: np.ndarray, k: int, encoders: PyTree) -> bool:
         """Whether z (sample, ...) can have come from receiver k, given the server's copy of all `encoders`' weights."""

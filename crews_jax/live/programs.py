@@ -15,7 +15,7 @@ from crews_jax.learning.edge import Receiver, slopes_of
 from crews_jax.learning.optimizers import Learner
 from crews_jax.network.arrivals import Arrivals
 from crews_jax.state import State
-from crews_jax.system import System
+from crews_jax.system import System, networks_of
 from crews_jax.training import CREWS
 from sweep_jax import Mean, identity
 from sweep_jax.engine import compiler
@@ -64,6 +64,7 @@ class EdgePrograms(NamedTuple):
     step: Callable[[Learner, np.int32, PyTree], Learner]  # (encoder, t, gradient) -> encoder
     encoder: Learner  # the shapes of what the server sends
     gradient: PyTree
+    at_rest: Callable[[PyTree, np.ndarray], jax.Array]  # (params, held-out views) -> z
 
 
 def for_edge(config: CrewsConfig, data: Views, k: int) -> EdgePrograms:
@@ -84,7 +85,8 @@ def for_edge(config: CrewsConfig, data: Views, k: int) -> EdgePrograms:
     gradient = (z, jax.ShapeDtypeStruct(z.shape[:1], z.dtype)), jax.ShapeDtypeStruct((), z.dtype)
     forward = _compiled(encode, config, samples, encoder.params, _ROUND)
     backward = _compiled(step, config, samples, encoder, _ROUND, gradient)
-    return EdgePrograms(lambda *a: forward(samples, *a), lambda *a: backward(samples, *a), encoder, gradient)
+    at_rest = compiler.jit_networks(networks_of(config, data).encode)
+    return EdgePrograms(lambda *a: forward(samples, *a), lambda *a: backward(samples, *a), encoder, gradient, at_rest)
 
 
 class Outcome(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 from crews_jax.data.trace import RESTORED, SAVED
 from crews_jax.learning.optimizers import Learner
 from crews_jax.live import edge_files, magnitudes, programs
+from crews_jax.live.agreeing import Agreement
 from crews_jax.live.edge import setup_of
 from crews_jax.live.fleet import Fleet
 from crews_jax.live.folder import LiveFolder, Progress
@@ -33,15 +34,22 @@ class Pace(NamedTuple):
 
 
 class TrainingServer:
-    def __init__(self, folder: LiveFolder, progress: Progress, hub: Hub, pace: Pace) -> None:
+    def __init__(
+        self, folder: LiveFolder, progress: Progress, hub: Hub, pace: Pace, agreed: Agreement | None = None
+    ) -> None:
+        """With `agreed`, the views are at the edges."""
         self._config, self._data = config, data = folder.config, folder.run.source.data
         self._folder, self._hub, self._pace = folder, hub, pace
         self._saved = progress  # as of the last save, which is all that a checkpoint can hold
         self._state, self._sums = progress.state._replace(encoders=_NO_ENCODERS), dict(progress.sums)
         self._programs = programs.for_server(config, data, progress.state)
         encoder, self._z = programs.shapes(config, data)
-        self._scale = magnitudes.FeatureScale(config, data)
-        self.fleet = Fleet(hub, edge_files.digests(data), setup_of(folder.run), self._z, encoder, progress.trace)
+        self._scale = magnitudes.FeatureScale(config, data, agreed.peaks if agreed else ())
+        known = setup_of(folder.run), self._z, encoder, progress.trace
+        if agreed:
+            self.fleet = Fleet(hub, agreed.digests, *known, agreed.steps.takes)
+        else:
+            self.fleet = Fleet(hub, edge_files.digests(data), *known)
 
     def train(self, on_round: Callable[[int], None]) -> Progress:
         """Run the remaining rounds. However this ends, the checkpoint holds the last save."""
@@ -62,7 +70,8 @@ class TrainingServer:
                 on_round(t + 1)
         finally:
             self._folder.write_checkpoint(self._saved)
-        self.fleet.roster.finish()
+        if not self._data.stand_in:  # otherwise they have the test samples still to encode
+            self.fleet.roster.finish()
         return self._saved
 
     def _wait_for_edges(self, seconds: float) -> None:

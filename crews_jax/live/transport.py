@@ -226,16 +226,26 @@ class Line(_Socket):
             pass
         return bool(self._inbox)
 
-    def run(self, hello: Callable[[], Mapping[str, object]], handle: Callable[[Message], None]) -> None:
+    def run(
+        self,
+        hello: Callable[[], Mapping[str, object]],
+        handle: Callable[[Message], None],
+        work: Callable[[], float] = lambda: math.inf,
+    ) -> None:
         """Hand the server's messages to `handle` until it has finished, and greet it whenever it is silent.
 
         Each greeting that goes unanswered doubles the pause, so that a server that has stalled finds few of them.
+        `work` is done between messages, and returns the seconds until it is due again.
         """
-        heard = greeted = time.perf_counter()
+        heard = greeted = work_at = time.perf_counter()
         while True:
+            if work_at <= time.perf_counter() and not self._inbox:
+                work_at = work() + time.perf_counter()
             while self._delayed and self._delayed[0][0] <= time.perf_counter():
                 self._send(heapq.heappop(self._delayed)[2])
-            due = min([greeted + self._pause, heard + self._patience, *(each[0] for each in self._delayed[:1])])
+            due = min(
+                [greeted + self._pause, heard + self._patience, work_at, *(each[0] for each in self._delayed[:1])]
+            )
             if self._inbox or self._receive(due - time.perf_counter()):
                 if self._inbox and not self._dispatch(self._inbox.pop(), handle):
                     return

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar, cast
 import jax
 import numpy as np
 
-from sweep_jax.types import PyTree
+from sweep_jax.types import Json, PyTree
 
 PROTOCOL = 1
 MAX_HEADER_BYTES = 2**16
@@ -23,6 +23,11 @@ def frames(kind: str, arrays: PyTree = None, **fields: object) -> list[bytes]:
     leaves = [np.asarray(leaf) for leaf in jax.tree.leaves(arrays)]
     header = {"protocol": PROTOCOL, "kind": kind, "shapes": [leaf.shape for leaf in leaves], **fields}
     return [json.dumps(header).encode(), b"".join(np.asarray(a, a.dtype.newbyteorder("<")).tobytes() for a in leaves)]
+
+
+def as_document(content: object) -> np.ndarray:
+    """JSON as a payload, where a header would be too short for it."""
+    return np.frombuffer(json.dumps(content).encode(), np.uint8)
 
 
 def size_of(like: PyTree) -> int:
@@ -55,6 +60,14 @@ class Message(NamedTuple):
         if type(value) is not kind or (isinstance(value, int | float) and not least <= value <= most):
             raise RefusedError(f"its {name} is missing, of another type or out of range")
         return cast(_Field, value)
+
+    def document(self) -> dict[str, Json]:
+        try:
+            if isinstance(content := json.loads(self.payload), dict):
+                return content
+        except (ValueError, RecursionError):
+            pass
+        raise RefusedError("its payload is not a JSON object")
 
     def arrays(self, like: PyTree) -> PyTree:
         """The payload, as finite arrays with the structure, shapes and types of `like`."""

@@ -8,7 +8,7 @@ import csv
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -88,14 +88,17 @@ class _Header(NamedTuple):
     below: dict[int, list[str]]  # those after it, as far as the first that holds data
 
 
-def read_table(path: str | Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
-    """The rows of `read_sheet`, each with text in every `required` column."""
+def read_table(
+    path: str | Path, required: Sequence[str], optional: Sequence[str] = (), others: Callable[[str], bool] | None = None
+) -> Table:
+    """The rows of `read_sheet`, each with text in every `required` column. `others` says which more are used."""
     if not (path := Path(path).expanduser()).is_file():
         raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MB for a table.")
     sheet = read_sheet(path, required)
     names, asked = list(map(column_name, sheet.titles)), (*required, *optional)
+    asked += tuple(name for name in names if others and others(name) and names.count(name) == 1)
     if twice := [name for name in asked if names.count(name) > 1]:
         raise InputError(f"{path}: the column {twice[0]} appears {names.count(twice[0])} times.")
     texts, rows = _texts(sheet.cells), []

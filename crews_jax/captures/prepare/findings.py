@@ -19,6 +19,11 @@ class Loss(NamedTuple):
     is_most: bool
 
 
+def kind_of(cause: str) -> str:
+    """Equal for causes that differ only in their numbers."""
+    return _NUMBERS.sub("", cause)
+
+
 def for_flags(text: str, flags: Container[str]) -> str:
     """The text without the advice that needs another flag than these. Each piece of advice follows a semicolon."""
     cause, *advice = text.removesuffix(".").split("; ")
@@ -31,7 +36,7 @@ def remarks(faults: Sequence[Fault]) -> list[str]:
     alike: dict[str, list[Fault]] = {}
     for fault in faults:
         if not fault.skipped:
-            alike.setdefault(_NUMBERS.sub("", fault.cause), []).append(fault)
+            alike.setdefault(kind_of(fault.cause), []).append(fault)
     texts = [
         f"{first.path}: {first.cause}" + (f" (and {len(others):,} more like it)" if others else "")
         for first, *others in alike.values()
@@ -48,8 +53,8 @@ def loss(catalogue: Catalogue, samples: Samples, command: str = "crews-prepare")
     if not skipped:
         return Loss("", False)
     causes = [fault.cause for fault in samples.faults if fault.skipped and fault.path]
-    commonest, count = Counter(_NUMBERS.sub("", cause) for cause in causes).most_common(1)[0]
-    cause = next(cause for cause in causes if _NUMBERS.sub("", cause) == commonest)
+    commonest, count = Counter(map(kind_of, causes)).most_common(1)[0]
+    cause = next(cause for cause in causes if kind_of(cause) == commonest)
     return Loss(
         f"{command} skipped {skipped:,} of {listed.sum():,} captures ({skipped / listed.sum():.0%}), which cost "
         f"{dropped:,} of {len(listed):,} recordings. The commonest cause, in {count:,} of them: {cause}.",

@@ -34,6 +34,7 @@ from sweep_jax.store.files import PARTIAL_PREFIX, write_arrays
 
 PART_RECORDINGS = 32
 _PART_PREFIX = "part-"
+_ARRAYS = ("x", "present", "seconds", "start")
 _FILES_WORTH_A_WORKER = {"raw": 600, "dfs": 200, "bvp": 3000}  # about as long as a worker takes to start and compile
 
 
@@ -44,6 +45,7 @@ class Samples:
     x: np.ndarray  # (row, receiver, frame, bin)
     present: np.ndarray  # (row, receiver)
     seconds: np.ndarray  # (row,)
+    start: np.ndarray  # (row,) in seconds
     source: np.ndarray  # (row,) its recording's place in the catalogue
     faults: list[Fault]
     formats: Counter[str]
@@ -51,14 +53,9 @@ class Samples:
     resumed: int = 0  # recordings that an earlier job had finished
 
     @property
-    def window(self) -> np.ndarray:
-        """(row,) its place in its recording, from 0."""
-        return np.arange(len(self.source)) - np.searchsorted(self.source, self.source)
-
-    @property
     def heard(self) -> np.ndarray:
         """(recording, receiver): whether any of the capture is used."""
-        return np.logical_or.reduceat(self.present, np.flatnonzero(self.window == 0))
+        return np.logical_or.reduceat(self.present, np.unique(self.source, return_index=True)[1])
 
 
 class _Part(NamedTuple):
@@ -87,7 +84,9 @@ def make_samples(
     _check_fits(total, catalogue, recipe)
     norms = {receiver: norms.get(receiver, Norm()) for receiver in catalogue.receivers}
     part_at = functools.partial(_part, catalogue, recipe, parts_folder, _code_digest())
-    parts = [part_at(start, norms) for start in range(0, total, PART_RECORDINGS)]
+    firsts = np.cumsum([0, *map(len, sessions(catalogue.recordings))])[:-1:PART_RECORDINGS].tolist()
+    places = [slice(*ends) for ends in itertools.pairwise([*firsts, total])]
+    parts = [part_at(place, norms) for place in places]
     resumed = _write_parts(parts, workers, progress)
 
     # Only all captures together show what is usual. The few parts that then turn out to depart from it are made again.
@@ -96,7 +95,7 @@ def make_samples(
         norms = _settled(settle, norms, seen, parts_folder)
         stale = [at for at, own in enumerate(seen) if any(each.departs_from(norms[each.receiver]) for each in own)]
         for at in stale:
-            parts[at] = part_at(parts[at].start, norms)
+            parts[at] = part_at(places[at], norms)
         if stale:
             _write_parts([parts[at] for at in stale], workers, progress)
             seen = [_seen(part) for part in parts]
@@ -104,6 +103,12 @@ def make_samples(
     samples = _gathered(parts, catalogue, recipe, _settled(with_reach, norms, seen, parts_folder))
     samples.resumed = resumed
     return samples
+
+
+def sessions(recordings: list[Recording]) -> list[list[Recording]]:
+    """The intervals of each recording together, so that its captures are read once."""
+    runs = itertools.groupby(recordings, lambda each: each.name if each.interval else object())
+    return [list(intervals) for _, intervals in runs]
 
 
 def _write_parts(parts: list[_Part], workers: int | None, progress: Callable[[int, int], None]) -> int:
@@ -148,11 +153,12 @@ def _gathered(parts: list[_Part], catalogue: Catalogue, recipe: Recipe, norms: N
     _check_fits(len(source), catalogue, recipe)
     x = np.zeros((len(source), len(catalogue.receivers), recipe.frames, recipe.bins), np.float32)
     present, seconds = np.zeros(x.shape[:2], bool), np.zeros(len(x), np.float32)
-    samples = Samples(x, present, seconds, source, list(catalogue.faults), Counter(), norms)
+    start = np.zeros(len(x))
+    samples = Samples(x, present, seconds, start, source, list(catalogue.faults), Counter(), norms)
     for part in parts:
         with np.load(part.path) as stored:
             rows = slice(*np.searchsorted(source, [part.start, part.start + len(part.recordings)]))
-            x[rows], present[rows], seconds[rows] = (stored[name] for name in ("x", "present", "seconds"))
+            x[rows], present[rows], seconds[rows], start[rows] = (stored[name] for name in _ARRAYS)
             faults, formats, _ = json.loads(stored["log"].tobytes())
         samples.faults += [Fault(*fault) for fault in faults]
         samples.formats.update(formats)
@@ -180,13 +186,14 @@ def _code_digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
-def _part(catalogue: Catalogue, recipe: Recipe, folder: Path, code: str, start: int, norms: Norms) -> _Part:
+def _part(catalogue: Catalogue, recipe: Recipe, folder: Path, code: str, place: slice, norms: Norms) -> _Part:
     """A part's file is named for all that it depends on, so a changed flag or capture never meets a stale one."""
-    recordings = catalogue.recordings[start : start + PART_RECORDINGS]
-    files = [(recording.name, [(path, _stamp(path)) for path in recording.paths]) for recording in recordings]
-    inputs = json.dumps([code, recipe.as_json(catalogue.kind), norms, files])
+    recordings = catalogue.recordings[place]
+    files = [(each.name, [(path, _stamp(path)) for path in each.paths]) for each in recordings]
+    times = [(each.interval, each.began, each.is_steady) for each in recordings]
+    inputs = json.dumps([code, recipe.as_json(catalogue.kind), norms, files, times])
     path = folder / f"{_PART_PREFIX}{hashlib.sha256(inputs.encode()).hexdigest()[:24]}.npz"
-    return _Part(start, recordings, catalogue.receivers, catalogue.kind, recipe, norms, path)
+    return _Part(place.start, recordings, catalogue.receivers, catalogue.kind, recipe, norms, path)
 
 
 def _stamp(path: str | None) -> tuple[int, int] | None:
@@ -210,13 +217,13 @@ def _write_part(part: _Part) -> int:
     import threadpoolctl
 
     with threadpoolctl.threadpool_limits(1):  # the matrices are small, so BLAS threads would only wait for each other
-        samples = [make_rows(each, part.receivers, part.kind, part.recipe, part.norms) for each in part.recordings]
-    x, present, seconds, *logs = zip(*samples, strict=True)
-    log = json.dumps([[entry for entries in lists for entry in entries] for lists in logs])
-    counts = list(map(len, x))
-    rows = {"x": np.concatenate(x), "present": np.concatenate(present), "seconds": np.repeat(seconds, counts)}
-    write_arrays(part.path, {**rows, "counts": counts, "log": np.frombuffer(log.encode(), np.uint8)})
-    return len(samples)
+        made = [
+            make_rows(each, part.receivers, part.kind, part.recipe, part.norms) for each in sessions(part.recordings)
+        ]
+    arrays = {name: np.concatenate([getattr(rows, name) for rows in made]) for name in (*_ARRAYS, "counts")}
+    log = [[entry for rows in made for entry in getattr(rows, name)] for name in ("faults", "formats", "seen")]
+    write_arrays(part.path, {**arrays, "log": np.frombuffer(json.dumps(log).encode(), np.uint8)})
+    return len(part.recordings)
 
 
 @contextlib.contextmanager

@@ -1,106 +1,91 @@
 """A user's own list of captures: a row for each recording and receiver."""
 
 import contextlib
+import dataclasses
 import functools
 import os
-import re
 import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 
-from crews_jax.captures.recording import SPLIT_FACTS, Catalogue, Recording, natural_order
+from crews_jax.captures.prepare import labels
+from crews_jax.captures.recording import Catalogue, natural_order
 from sweep_jax import InputError
-from sweep_jax.store.names import NO_VALUE, likeness, plain_name
+from sweep_jax.errors import some_of
+from sweep_jax.store.names import NO_VALUE
 from sweep_jax.store.spreadsheet import Row, read_table
 
 MAX_RECEIVERS = 64
-MAX_NAME_LENGTH = 200
-_REFORMATTED_NUMBER = re.compile(r"\d([.,]\d+)?[eE][+-]\d+|[1-9]\d{0,2}([.,' ]\d{3}){1,2}")
 
 
-def read_manifest(path: str | Path, needs_labels: bool = True) -> Catalogue:
+def read_manifest(path: str | Path, needs_labels: bool = True, labels_path: str | None = None) -> Catalogue:
     """Recordings, receivers and classes come in the order of their names, whatever the order of the rows.
 
     Unless it `needs_labels`, a recording may have none, and its label is then empty. Recordings may then share a
-    capture, since nothing is trained on it.
+    capture, since nothing is trained on it. `labels_path` names a table that holds the labels in its place.
     """
     path = Path(path).expanduser()
-    columns, required = ("recording", "receiver", "path", "label", *SPLIT_FACTS), 3 + needs_labels
-    rows, warnings = read_table(path, columns[:required], optional=columns[required:])
-    recording_of, receiver_of = _names(rows, "recording"), _names(rows, "receiver")
-    labelled = [at for at, row in enumerate(rows) if needs_labels or row["label"]]
-    labels, facts = _of_recordings([rows[at] for at in labelled], [recording_of[at] for at in labelled], "label"), {}
-    for fact in [fact for fact in SPLIT_FACTS if any(row[fact] for row in rows)]:
-        try:
-            facts[fact] = _of_recordings(rows, recording_of, fact)
-        except InputError as error:
-            if fact == "user":
-                raise
-            warnings.append(f"The column {fact} is not used. {error}")  # it may hold a remark, or a receiver's place
+    columns = ("recording", "receiver", "path", "label", "began_s", *labels.TIMES)
+    required = 3 + (needs_labels and not labels_path)
+    rows, warnings = read_table(path, columns[:required], columns[required:], others=labels.is_fact)
+    recordings, of_columns = labels.labelled(rows, needs_labels and not labels_path)
+    files, began = _captures(path, rows, may_share=not needs_labels)
+    if labels_path:
+        if any(each.label or each.interval for each in recordings):
+            raise InputError(f"--labels={labels_path}: {path} has labels or intervals too. Keep them in one file.")
+        table, facts = labels.read_labels(labels_path), {each.name: each.facts for each in recordings}
+        if strangers := sorted({each.name for each in table.recordings} - files.keys()):
+            raise InputError(f"--labels={labels_path}: {path} has no recording named {some_of(strangers)}.")
+        recordings = [dataclasses.replace(each, facts=facts[each.name] | each.facts) for each in table.recordings]
+        warnings += table.warnings
+        if idle := sorted(files.keys() - {each.name for each in recordings}):
+            warnings.append(f"{labels_path} has no label for these recordings, which are not used: {some_of(idle)}.")
 
+    receivers = tuple(sorted({receiver for own in files.values() for receiver in own}, key=natural_order))
+    recordings = [
+        dataclasses.replace(
+            each,
+            paths=tuple(map(files[each.name].get, receivers)),
+            began=tuple(map(began[each.name].get, receivers)) if each.name in began else (),
+        )
+        for each in recordings
+    ]
+    return Catalogue("raw", recordings, receivers, labels.classes_of(recordings), warnings=(*warnings, *of_columns))
+
+
+def _captures(
+    path: Path, rows: list[Row], may_share: bool
+) -> tuple[dict[str, dict[str, str]], dict[str, dict[str, float]]]:
+    """Each capture's file, and when it began, by recording and receiver."""
     files: dict[str, dict[str, str]] = {}
+    began: dict[str, dict[str, float]] = {}
     receivers: set[str] = set()
     first_use: dict[str, tuple[str, str, Row]] = {}
     listing = functools.cache(_entries_by_likeness)
-    for row, recording, receiver in zip(rows, recording_of, receiver_of, strict=True):
+    named = list(zip(rows, labels.names(rows, "recording"), labels.names(rows, "receiver"), strict=True))
+    for row, recording, receiver in named:
         file = str(_as_on_disk(path.absolute().parent / _relative_path(row), listing))
         if files.setdefault(recording, {}).setdefault(receiver, file) != file:
             raise row.error(f"recording {recording} already has another capture for receiver {receiver}.")
         if row["path"] and not NO_VALUE.fullmatch(row["path"]):  # those stand for no capture
             other_recording, other_receiver, other = first_use.setdefault(file, (recording, receiver, row))
-            if other_receiver != receiver or (needs_labels and other_recording != recording):
+            if other_receiver != receiver or (not may_share and other_recording != recording):
                 raise row.error(
                     f"{row['path']} is listed twice, here and on line {other.line}. A capture belongs to one recording "
-                    "and one receiver, so correct or remove one of the rows."
+                    "and one receiver, so correct or remove one of the rows. The intervals of a capture share their "
+                    "recording's name."
                 )
+        if row["began_s"]:
+            start = labels.seconds(row, "began_s")
+            if began.setdefault(recording, {}).setdefault(receiver, start) != start:
+                raise row.error(f"an earlier row has another began_s for {row['path']}.")
         receivers.add(receiver)
         if len(receivers) > MAX_RECEIVERS:
             raise row.error(f"more than {MAX_RECEIVERS} receivers. A receiver keeps its name in every recording.")
-
-    ordered = tuple(sorted(receivers, key=natural_order))
-    recordings = [
-        Recording(
-            name, labels.get(name, ""), tuple(map(files[name].get, ordered)), {f: of[name] for f, of in facts.items()}
-        )
-        for name in sorted(files, key=natural_order)
-    ]
-    classes = tuple(sorted(set(labels.values()), key=natural_order))
-    return Catalogue("raw", recordings, ordered, classes, warnings=tuple(warnings))
-
-
-def _of_recordings(rows: list[Row], recording_of: list[str], column: str) -> dict[str, str]:
-    """A column's value for each recording, on which its rows must agree."""
-    first: dict[str, tuple[str, Row]] = {}
-    for row, recording, name in zip(rows, recording_of, _names(rows, column), strict=True):
-        known, earlier = first.setdefault(recording, (name, row))
-        if name != known:
-            raise row.error(
-                f"recording {recording} has the {column} {row[column]!r} here and {earlier[column]!r} on line "
-                f"{earlier.line}. Give each recording a name of its own."
-            )
-    return {recording: name for recording, (name, _) in first.items()}
-
-
-def _names(rows: list[Row], column: str) -> list[str]:
-    names = [plain_name(row[column]) for row in rows]
-    spellings: dict[str, tuple[str, int]] = {}
-    for row, name in zip(rows, names, strict=True):
-        if not name or NO_VALUE.fullmatch(name):
-            raise row.error(f"{column} is {name!r}, which stands for a missing value. Fill it in, or remove the row.")
-        if _REFORMATTED_NUMBER.fullmatch(name):  # an exponent drops digits, which can merge two recordings
-            raise row.error(
-                f"{column} is {name!r}, which looks like a number that a spreadsheet reformatted. "
-                "Format the column as text, or start its names with a letter."
-            )
-        if len(name) > MAX_NAME_LENGTH:
-            raise row.error(f"{column} is longer than {MAX_NAME_LENGTH} characters.")
-        spelling, line = spellings.setdefault(likeness(name), (name, row.line))
-        if spelling != name:
-            raise row.error(
-                f"{column} is {name!r} here and {spelling!r} on line {line}. "
-                "Spell them alike, or make them differ by more than letter case, letter width or a final stop."
-            )
-    return names
+    for row, recording, receiver in named:
+        if recording in began and receiver not in began[recording] and not NO_VALUE.fullmatch(row["path"]):
+            raise row.error(f"began_s is empty, and other captures of recording {recording} have one. Fill it in.")
+    return files, began
 
 
 def _as_on_disk(path: Path, listing: Callable[[Path], dict[str, list[Path]]]) -> Path:

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crews_jax.captures.amplitude import amplitudes
+from crews_jax.captures import opening
 from crews_jax.captures.norms import Norm, check
 from crews_jax.captures.prepare.agreement import NO_NORMS, Norms, Seen
 from crews_jax.captures.readers.capture import Capture, CaptureError
-from crews_jax.captures.readers.reader import read_csi
 from crews_jax.captures.recipe import Recipe
+from crews_jax.captures.recipes import view_of
 from crews_jax.captures.recording import Fault, Kind, Recording
-from crews_jax.captures.spectrogram import MIN_PACKETS, Spectrogram, ratio_spectra, rebin, widar_spectrogram
+from crews_jax.captures.spectrogram import MIN_PACKETS, Spectrogram, rebin, widar_spectrogram
 from crews_jax.captures.streams import packets_by_transmitter, stream_of
 from crews_jax.captures.widar import velocity_views
 from crews_jax.captures.widar.matlab import as_power, read_bvp, read_dfs
@@ -22,13 +22,11 @@ from crews_jax.captures.widar_recipe import PACKET_HZ
 MIN_DURATION_SHARE = 0.5  # of the recording's median; a shorter capture missed most of the gesture
 _DURATION_TOLERANCE = 0.1
 
-STREAM_RECIPES = {"ratio": ratio_spectra, "amplitude": amplitudes}
-
 _Views = list[Spectrogram | CaptureError]
 
 
 class Sample(NamedTuple):
-    x: np.ndarray  # (receiver, frame, bin): the square root of power, and 0 for an absent receiver
+    x: np.ndarray  # (receiver, frame, bin), and 0 for an absent receiver
     present: np.ndarray  # (receiver,)
     seconds: float
     faults: list[Fault]
@@ -37,10 +35,9 @@ class Sample(NamedTuple):
 
 
 def opened(path: str | None, receiver: str, recipe: Recipe) -> tuple[Capture, Seen]:
-    if path is None:
-        raise CaptureError("missing (no capture for this receiver)")
-    packets = packets_by_transmitter(capture := read_csi(path, recipe.chip, recipe.allow_cut_off))
-    return capture, Seen(receiver, path, {address: count for address, count in packets.items() if count >= MIN_PACKETS})
+    packets = packets_by_transmitter(capture := opening.read(path, recipe))
+    heard = {address: count for address, count in packets.items() if count >= MIN_PACKETS}
+    return capture, Seen(receiver, str(path), heard)
 
 
 def with_view(seen: Seen, view: Spectrogram) -> Seen:
@@ -69,7 +66,7 @@ def make_sample(
             view = _compare_duration(view, length, seconds, recipe)
         place = recording.name, receivers[index], paths[index] or ""
         if isinstance(view, Spectrogram):
-            x[index], present[index] = np.sqrt(view.power), True
+            x[index], present[index] = view.x, True
             faults += [Fault(*place, remark, skipped=False) for remark in view.remarks]
             if index in seen:
                 seen[index] = with_view(seen[index], view)
@@ -93,7 +90,7 @@ def _raw_views(
             if recipe.recipe == "widar":
                 view = widar_spectrogram(capture, recipe, length)
             else:
-                view = STREAM_RECIPES[recipe.recipe](stream_of(capture, recipe, norm.transmitter), recipe)
+                view = view_of(stream_of(capture, recipe, norm.transmitter, receiver), recipe)
             check(view, norm, recipe)
             views.append(view)
             formats[index], length = capture.format, length or len(capture.time)
@@ -109,7 +106,7 @@ def _dfs_views(recording: Recording, recipe: Recipe) -> _Views:
     views: _Views = []
     for power in spectra[:, np.minimum(columns, length - 1)] * (columns < length)[:, None]:
         try:
-            views.append(Spectrogram(rebin(as_power(power), recipe), length / PACKET_HZ))
+            views.append(Spectrogram(np.sqrt(rebin(as_power(power), recipe)), length / PACKET_HZ))
         except CaptureError as error:  # the authors' tool leaves zeros for a capture that it cannot read
             views.append(error)
     return views
@@ -120,7 +117,7 @@ def _bvp_views(recording: Recording, recipe: Recipe) -> _Views:
     seconds = len(profile) / velocity_views.FRAME_HZ
     views = velocity_views.project_views(profile, int(recording.facts["location"]), int(recording.facts["orientation"]))
     smooth = velocity_views.smooth_views(views, recipe.frame_times(seconds))
-    return [Spectrogram(power, seconds) for power in rebin(smooth, recipe)]
+    return [Spectrogram(np.sqrt(power), seconds) for power in rebin(smooth, recipe)]
 
 
 def _durations(views: list[Spectrogram]) -> tuple[float, float]:

@@ -1,13 +1,20 @@
 """The arrays of a CREWS training file, from a catalogue and its samples."""
 
 import json
+from collections import Counter
 
 import numpy as np
 
 from crews_jax.captures.prepare.job import Samples
 from crews_jax.captures.recipe import Recipe
-from crews_jax.captures.recording import Catalogue
+from crews_jax.captures.recipes import BUILT_IN
+from crews_jax.captures.recording import Catalogue, Recording
 from crews_jax.captures.widar import velocity_views
+
+SHARED_SESSIONS = (
+    "Some class occurs in only one recording, so a split holds out whole intervals, of recordings that training has "
+    "seen. That flatters a model. Record each class in several sessions."
+)
 
 
 def training_arrays(
@@ -35,10 +42,13 @@ def training_arrays(
         arrays["norms"] = np.array(
             json.dumps({name: {k: v for k, v in norm.items() if v} for name, norm in norms.items()})
         )
-    if recipe.recipe != "amplitude":
+    if recipe.recipe in BUILT_IN and BUILT_IN[recipe.recipe].is_doppler:
         arrays["doppler_hz"] = recipe.doppler_hz
-    if recipe.split_seconds:
-        arrays["start_s"] = samples.window[kept] * recipe.split_seconds
+    if recipe.split_seconds or recordings[0].interval:
+        arrays["start_s"] = samples.start[kept]
+    if _needs_intervals_apart(recordings):
+        arrays["session"] = arrays["recording"]
+        arrays["recording"] = np.array([f"{each.name} at {(each.interval or [0])[0]:.15g} s" for each in recordings])
     for fact in recordings[0].facts:
         values = [str(recording.facts[fact]) for recording in recordings]
         are_numbers = all(value.isdecimal() and len(value) <= 18 for value in values)
@@ -48,3 +58,9 @@ def training_arrays(
     if catalogue.kind == "bvp":
         arrays["note"] = np.array(velocity_views.NOTE)
     return arrays
+
+
+def _needs_intervals_apart(recordings: list[Recording]) -> bool:
+    """Whether some class has all its intervals in one recording, so that no whole recording could test it."""
+    counts = Counter(label for label, _ in {(each.label, each.name) for each in recordings})
+    return any(each.interval for each in recordings) and min(counts.values()) < 2

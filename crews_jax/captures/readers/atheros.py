@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from crews_jax.captures.readers.capture import Capture
-from crews_jax.captures.readers.packets import Packet, as_capture, records
+from crews_jax.captures.readers.packets import Packet, as_capture, end_of_records, records
 from sweep_jax.errors import import_extra
 
 _FIELDS = "HQHH4x3B4xH"  # length, clock, CSI bytes, channel, tones, antennas, streams, frame bytes
@@ -52,6 +52,11 @@ def _framing(data: bytes) -> tuple[int, str] | None:
 
 def is_atheros(data: bytes) -> bool:
     return _framing(data) is not None
+
+
+def whole(data: bytes) -> tuple[int, int]:
+    start, order = _framing(data) or (0, "<")
+    return start, end_of_records(data, start, _PREFIX, functools.partial(_length, order))
 
 
 def read_atheros(data: bytes, allow_cut_off: bool) -> Capture:

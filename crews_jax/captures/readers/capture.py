@@ -8,6 +8,8 @@ from sweep_jax import InputError
 
 # For each FFT size of 802.11n/ac: the innermost and outermost subcarrier in use, and the pilots.
 _OFDM_LAYOUTS = {64: (1, 28, (7, 21)), 128: (2, 58, (11, 25, 53)), 256: (2, 122, (11, 39, 75, 103))}
+COUNTER_SECONDS = 2**32 / 1e6  # after which a card's clock wraps: 72 minutes
+UNIX_TIMES = 1e9  # a reading past this is a time of day, since 2001
 
 
 class CaptureError(InputError):
@@ -36,6 +38,9 @@ class Capture:
         remarks: What was left out while reading.
         transmitter: Text (packet,): each packet's MAC address, as in 02:00:00:00:4f:01. None if the format has none.
         ports: Int (packet, receive antenna): the socket behind each, where a format lists receive chains instead.
+        origin: What the logger's clock read at time 0, in seconds.
+        clock_is_shared: Whether other receivers keep that clock too, as with Unix time. If not, it is the card's
+            counter of microseconds, which wraps.
     """
 
     csi: np.ndarray
@@ -50,6 +55,8 @@ class Capture:
     remarks: tuple[str, ...] = ()
     transmitter: np.ndarray | None = None
     ports: np.ndarray | None = None
+    origin: float = 0.0
+    clock_is_shared: bool = False
 
     def __repr__(self) -> str:
         shape = "{:,} packets x {} subcarriers x {} antennas x {} streams".format(*self.csi.shape)
@@ -59,7 +66,8 @@ class Capture:
         """The packets that the bool (packet,) marks, with their times from 0."""
         names = ("csi", "measured", "link", "gain", "transmitter", "ports")
         arrays = {name: array[kept] for name in names if (array := getattr(self, name)) is not None}
-        return replace(self, time=self.time[kept] - self.time[kept].min(), **arrays)
+        first = self.time[kept].min()
+        return replace(self, time=self.time[kept] - first, origin=self.origin + first, **arrays)
 
 
 def data_subcarriers(index: np.ndarray, fft_size: int) -> np.ndarray:
@@ -69,11 +77,11 @@ def data_subcarriers(index: np.ndarray, fft_size: int) -> np.ndarray:
     return (distance >= inner) & (distance <= outer) & (distance[:, None] != pilots).all(axis=1)
 
 
-def unwrap_clock(microseconds: np.ndarray) -> np.ndarray:
-    """Seconds since the earliest reading of a 32-bit microsecond counter, which wraps every 72 minutes."""
+def unwrap_clock(microseconds: np.ndarray) -> tuple[np.ndarray, float]:
+    """Seconds since the earliest reading of a 32-bit microsecond counter, and that reading in seconds."""
     steps = np.diff(microseconds.astype(np.uint32)).view(np.int32)
     ticks = np.concatenate([[0], np.cumsum(steps, dtype=np.int64)])
-    return (ticks - ticks.min()) / 1e6
+    return (ticks - ticks.min()) / 1e6, int(microseconds[ticks.argmin()]) / 1e6
 
 
 def cut_off(unit: str, whole: int, allowed: bool) -> str:

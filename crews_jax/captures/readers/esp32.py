@@ -42,9 +42,14 @@ def read_esp32(data: bytes, allow_cut_off: bool) -> Capture:
     else:
         name, (csi, subcarriers, carries_data) = "ESP32", _legacy_field(_complex(values), secondary)
     csi, macs = csi[:, :, None], np.array([row.mac for row in rows])
+    time, origin = unwrap_clock(np.array([row.clock for row in rows]))
+    origins = np.array([row.unix_time for row in rows]) - time  # a computer's stamps jitter, so they only set the start
+    is_stamped = bool(np.isfinite(origins).mean() > 0.5)
     return Capture(
         csi=csi,
-        time=unwrap_clock(np.array([row.clock for row in rows])),
+        time=time,
+        origin=float(np.nanmedian(origins)) if is_stamped else origin,
+        clock_is_shared=is_stamped,
         format=f"{name}, {40 if 64 < len(subcarriers) <= 128 else 20} MHz",
         measured=np.asarray(csi[:, carries_data].any(axis=1)),
         subcarriers=subcarriers,

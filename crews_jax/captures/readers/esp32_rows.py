@@ -11,6 +11,7 @@ from crews_jax.captures.readers.capture import CaptureError, cut_off
 MARKER = b"CSI_DATA"
 _LIST = b"\0list"  # stands for the brackets while a row is cut into cells
 _END_OF_ROW = re.compile(rb'( \]|(,-?\d+){4}\]"?)(,[\d.]+)?$')
+_UNIX_TIME = re.compile(rb"[12]\d{9}\.\d+")  # from a board whose time was set, or added by the computer that logs it
 _MAX_DAMAGED_SHARE = 0.2  # serial links garble a row now and then
 
 
@@ -43,6 +44,7 @@ class Row(NamedTuple):
     secondary: int | None
     length: int | None  # how many values the firmware had
     values: np.ndarray
+    unix_time: float  # NaN if the row has none
 
 
 class _Line(NamedTuple):
@@ -83,6 +85,11 @@ def read_rows(data: bytes, allow_cut_off: bool) -> tuple[list[Row | None], list[
         _row(line.cells, line.numbers, columns) if line and columns and line.columns == columns else None
         for line in lines
     ], remarks
+
+
+def whole(data: bytes) -> tuple[int, int]:
+    header = re.search(rb"(?i)local_timestamp.*\n", data)
+    return header.end() if header and header.start() < data.find(b"[", data.find(MARKER)) else 0, data.rfind(b"\n") + 1
 
 
 def garbling(garbled: int, total: int) -> list[str]:
@@ -131,4 +138,5 @@ def _row(cells: list[bytes], numbers: bytes, columns: _Columns) -> Row | None:
         return None
     if len(mac) > 17 or secondary not in (None, 0, 1, 2):
         return None
-    return Row(mac.decode(errors="replace"), clock % 2**32, secondary, length, values)
+    stamps = (float(cell) for cell in reversed(cells[columns.data - 2 :]) if _UNIX_TIME.fullmatch(cell))
+    return Row(mac.decode(errors="replace"), clock % 2**32, secondary, length, values, next(stamps, np.nan))

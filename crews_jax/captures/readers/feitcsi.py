@@ -3,7 +3,7 @@
 import struct
 
 from crews_jax.captures.readers.capture import Capture
-from crews_jax.captures.readers.packets import Packet, as_capture, int16_csi, records
+from crews_jax.captures.readers.packets import Packet, as_capture, end_of_records, int16_csi, records
 
 # CSI bytes, antennas, streams, tones, the transmitter, a clock in microseconds, and the rate's flags.
 HEADER = struct.Struct("<I42x2B4xI12x6s14x2I176x")
@@ -19,6 +19,10 @@ def _length(prefix: bytes) -> int:
 
 def is_feitcsi(data: bytes) -> bool:
     return len(data) >= HEADER.size and _length(data[: HEADER.size]) > 0
+
+
+def whole(data: bytes) -> tuple[int, int]:
+    return 0, end_of_records(data, 0, HEADER.size, _length)
 
 
 def read_feitcsi(data: bytes, allow_cut_off: bool) -> Capture:

@@ -64,9 +64,11 @@ def read_intel(path: Path, data: bytes, allow_cut_off: bool) -> Capture:
     is_wide = (log.rate & _WIDE_CHANNEL) > 0
     width = 40 if is_wide.mean() > 0.5 else 20
     subcarriers, carries_data = grouped_subcarriers(width)
+    time, origin = unwrap_clock(log.timestamp_low)
     return Capture(
         csi=log.csi if in_use.all() else log.csi[:, :, in_use],
-        time=unwrap_clock(log.timestamp_low),
+        time=time,
+        origin=origin,
         format=f"Intel 5300, {width} MHz",
         measured=measured[:, in_use],
         subcarriers=subcarriers,
@@ -76,6 +78,10 @@ def read_intel(path: Path, data: bytes, allow_cut_off: bool) -> Capture:
         calibrated=True,
         remarks=remarks,
     )
+
+
+def whole(data: bytes) -> tuple[int, int]:
+    return 0, _find_records(data)[1]
 
 
 def grouped_subcarriers(megahertz: int) -> tuple[np.ndarray, np.ndarray]:

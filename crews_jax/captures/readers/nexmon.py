@@ -82,6 +82,8 @@ def read_nexmon(data: bytes, chip: str | None, allow_cut_off: bool) -> Capture:
     capture = Capture(
         csi=csi,
         time=(nanoseconds - nanoseconds.min()) / 1e9,
+        origin=int(nanoseconds.min()) / 1e9,
+        clock_is_shared=True,
         format=f"{name} {chip}, {size * 20 // 64} MHz",
         measured=np.asarray(csi.any(axis=1)),
         subcarriers=subcarriers,

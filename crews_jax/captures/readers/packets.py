@@ -60,6 +60,17 @@ def records(
         remarks.append(cut_off("packet", count, allow_cut_off))
 
 
+def end_of_records(data: bytes, start: int, prefix: int, length_of: Callable[[bytes], int]) -> int:
+    """Where the last whole record ends, with the arguments of `records`."""
+    while start + prefix <= len(data):
+        if not (length := length_of(data[start : start + prefix])):
+            raise CaptureError("damaged: the header of a packet contradicts itself")
+        if start + length > len(data):
+            break
+        start += length
+    return start
+
+
 def int16_csi(payload: bytes, tones: int, antennas: int, streams: int) -> np.ndarray:
     """The values of Intel's AX cards: real and imaginary int16, with the tone fastest and the antenna slowest."""
     values = np.frombuffer(payload, "<i2").astype(np.float32).view(np.complex64)
@@ -90,9 +101,11 @@ def as_capture(packets: Sequence[Packet], name: str, remarks: Sequence[str]) -> 
     addresses = np.array([packet.address.hex(":") for packet in packets])
     ports = np.array([packet.ports for packet in packets])[:, : csi.shape[2]]
     wiring = np.where(measured.any(axis=2), ports, 0) @ 4 ** np.arange(csi.shape[2])
+    time, origin = unwrap_clock(np.array([packet.microseconds % 2**32 for packet in packets]))
     return Capture(
         csi=csi,
-        time=unwrap_clock(np.array([packet.microseconds % 2**32 for packet in packets])),
+        time=time,
+        origin=origin,
         format=f"{name}, {megahertz} MHz",
         measured=measured,
         subcarriers=subcarriers,

@@ -1,11 +1,12 @@
 """The frames of a classic pcap file, and the UDP datagrams in them."""
 
+import functools
 import struct
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from crews_jax.captures.readers.capture import CaptureError
-from crews_jax.captures.readers.packets import records
+from crews_jax.captures.readers.packets import end_of_records, records
 
 # A file's first four bytes give its byte order and the nanoseconds in one tick of its clock.
 PCAP_MAGICS = {
@@ -15,6 +16,7 @@ PCAP_MAGICS = {
     b"\xa1\xb2\x3c\x4d": (">", 1),
 }
 _LINK_HEADER_BYTES = {1: 14, 113: 16, 276: 20}  # Ethernet, and the two forms of `tcpdump -i any`
+_FILE_HEADER, _FRAME_HEADER = 24, 16  # bytes
 _MAX_PACKET = 2**18
 _IPV4, _UDP = 0x45, 17
 
@@ -35,22 +37,26 @@ def _other_link(link_type: int) -> CaptureError:
     return CaptureError(f"a pcap of link type {link_type}, while Nexmon sends its CSI as UDP over Ethernet")
 
 
+def _length(order: str, prefix: bytes) -> int:
+    kept, sent = struct.unpack_from(f"{order}2I", prefix, 8)
+    return _FRAME_HEADER + kept if 0 < kept <= sent <= _MAX_PACKET else 0
+
+
+def whole(data: bytes) -> tuple[int, int]:
+    length_of = functools.partial(_length, PCAP_MAGICS[data[:4]][0])
+    return _FILE_HEADER, end_of_records(data, _FILE_HEADER, _FRAME_HEADER, length_of)
+
+
 def pcap_frames(data: bytes, allow_cut_off: bool, remarks: list[str]) -> Iterator[Frame]:
-    if len(data) < 24:
+    if len(data) < _FILE_HEADER:
         raise CaptureError("cut off inside its pcap header")
     order, tick = PCAP_MAGICS[data[:4]]
     (link_type,) = struct.unpack_from(f"{order}I", data, 20)
     if link_type not in _LINK_HEADER_BYTES:
         raise _other_link(link_type)
-    header = struct.Struct(f"{order}4I")
-
-    def length_of(prefix: bytes) -> int:
-        *_, kept, sent = header.unpack(prefix)
-        return header.size + kept if 0 < kept <= sent <= _MAX_PACKET else 0
-
-    for record in records(data, 24, header.size, length_of, allow_cut_off, remarks):
-        seconds, ticks, _, sent = header.unpack_from(record)
-        yield Frame(seconds * 10**9 + ticks * tick, link_type, record[header.size :], sent)
+    for record in records(data, _FILE_HEADER, _FRAME_HEADER, functools.partial(_length, order), allow_cut_off, remarks):
+        seconds, ticks, _, sent = struct.unpack_from(f"{order}4I", record)
+        yield Frame(seconds * 10**9 + ticks * tick, link_type, record[_FRAME_HEADER:], sent)
 
 
 def datagrams_to(port: int, frames: Iterable[Frame]) -> list[Datagram]:

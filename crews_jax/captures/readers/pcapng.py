@@ -1,13 +1,28 @@
 """The frames of a pcapng file, which Wireshark and dumpcap write by default."""
 
 import io
+import struct
 from collections.abc import Iterator
 
 from crews_jax.captures.readers.capture import CaptureError, cut_off
+from crews_jax.captures.readers.packets import end_of_records
 from crews_jax.captures.readers.pcap import Frame
 from sweep_jax.errors import import_extra
 
 MAGIC = b"\x0a\x0d\x0d\x0a"
+_LITTLE_ENDIAN, _PACKET_BLOCK = b"\x4d\x3c\x2b\x1a", 6
+
+
+def whole(data: bytes) -> tuple[int, int]:
+    """Each block starts with its type and its length. Those before the first packet describe the interfaces."""
+    block = struct.Struct("<2I" if data[8:12] == _LITTLE_ENDIAN else ">2I")
+
+    def unless_packet(prefix: bytes) -> int:
+        kind, length = block.unpack(prefix)
+        return len(data) + 1 if kind == _PACKET_BLOCK else length
+
+    start = end_of_records(data, 0, block.size, unless_packet)
+    return start, end_of_records(data, start, block.size, lambda prefix: block.unpack(prefix)[1])
 
 
 def pcapng_frames(data: bytes, allow_cut_off: bool, remarks: list[str]) -> Iterator[Frame]:

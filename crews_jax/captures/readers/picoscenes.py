@@ -12,7 +12,7 @@ import numpy as np
 
 from crews_jax.captures.readers import atheros, feitcsi, intel
 from crews_jax.captures.readers.capture import Capture, CaptureError
-from crews_jax.captures.readers.packets import IN_ORDER, Packet, as_capture, int16_csi, records
+from crews_jax.captures.readers.packets import IN_ORDER, Packet, as_capture, end_of_records, int16_csi, records
 
 MAGIC = b"\x15\x03\x15\x20"
 _PREFIX = struct.Struct("<I4s2xB")  # the length of the rest, the magic, and the number of segments
@@ -32,6 +32,10 @@ _Segments = dict[bytes, tuple[int, bytes]]  # each one's version and content, by
 def _length(prefix: bytes) -> int:
     length, magic, _ = _PREFIX.unpack(prefix)
     return 4 + length if magic == MAGIC and length < _MAX_RECORD else 0
+
+
+def whole(data: bytes) -> tuple[int, int]:
+    return 0, end_of_records(data, 0, _PREFIX.size, _length)
 
 
 def read_picoscenes(data: bytes, allow_cut_off: bool) -> Capture:

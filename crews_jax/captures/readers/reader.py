@@ -2,15 +2,16 @@
 
 import dataclasses
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
-from crews_jax.captures.readers import atheros, feitcsi, pcapng, picoscenes
+from crews_jax.captures.readers import atheros, esp32_rows, feitcsi, intel, pcap, pcapng, picoscenes
 from crews_jax.captures.readers.capture import Capture, CaptureError
 from crews_jax.captures.readers.clock import restarts, strays
+from crews_jax.captures.readers.decoded import is_npz, read_npz
 from crews_jax.captures.readers.esp32 import is_esp32, read_esp32
-from crews_jax.captures.readers.intel import is_intel, read_intel
 from crews_jax.captures.readers.nexmon import CHIPS, read_nexmon
-from crews_jax.captures.readers.pcap import PCAP_MAGICS
 from sweep_jax import InputError
 
 MAX_CAPTURE_MIB = 512  # 40 minutes of an Intel 5300 at 1 kHz; a gesture takes a third of a MiB
@@ -23,11 +24,16 @@ _NEAR_MISSES = {
 }
 
 
+class Format(NamedTuple):
+    read: Callable[[Path, bytes], Capture]  # from a file and its content
+    whole: Callable[[bytes], tuple[int, int]] | None = None  # where its header ends, and its last whole record
+
+
 def read_csi(path: str | Path, chip: str | None = None, allow_cut_off: bool = False) -> Capture:
     """Read a capture of the Intel 5300, Atheros, PicoScenes, FeitCSI, Nexmon or ESP32 tools, whatever its name.
 
     Args:
-        path: The capture.
+        path: The capture, or an .npz file with the arrays `csi` (packet, subcarrier, antenna) and `time` in seconds.
         chip: The Nexmon chip, for a file whose own chip id is unknown: 4339, 43455c0, 4358 or 4366c0.
         allow_cut_off: Keep the whole packets of a file that ends inside one.
 
@@ -51,15 +57,16 @@ def read_csi(path: str | Path, chip: str | None = None, allow_cut_off: bool = Fa
     if name not in (None, *CHIPS):
         raise InputError(f"--chip={chip}: unknown chip; use {', '.join(CHIPS)}.")
     try:
-        capture = _with_checked_clock(_read(path, read_bytes(path), name, allow_cut_off))
-        if not capture.measured.any():
-            raise CaptureError("all its CSI values are zeros")
+        data = read_bytes(path)
+        return checked(format_of(data, name, allow_cut_off).read(path, data))
     except CaptureError as error:
         raise CaptureError(error.cause, path) from None
-    return capture
 
 
-def _with_checked_clock(capture: Capture) -> Capture:
+def checked(capture: Capture) -> Capture:
+    """Without the packets that are stamped out of time."""
+    if not capture.measured.any():
+        raise CaptureError("all its CSI values are zeros")
     remarks = list(capture.remarks)
     if (is_stray := strays(capture.time)).any():
         remarks.append(f"{is_stray.sum():,} of {len(is_stray):,} packets are stamped out of time and were left out")
@@ -88,22 +95,31 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
-def _read(path: Path, data: bytes, chip: str | None, allow_cut_off: bool) -> Capture:
-    if data[:4] in (*PCAP_MAGICS, pcapng.MAGIC):
-        return read_nexmon(data, chip, allow_cut_off)
+def format_of(data: bytes, chip: str | None, allow_cut_off: bool) -> Format:
+    def of_bytes(read: Callable[[bytes, bool], Capture], whole: Callable[[bytes], tuple[int, int]]) -> Format:
+        return Format(lambda _, data: read(data, allow_cut_off), whole)
+
+    if data[:4] in (*pcap.PCAP_MAGICS, pcapng.MAGIC):
+        whole = pcapng.whole if data[:4] == pcapng.MAGIC else pcap.whole
+        return Format(lambda _, data: read_nexmon(data, chip, allow_cut_off), whole)
+    if is_npz(data):
+        return Format(lambda path, _: read_npz(path))
     if data[4:8] == picoscenes.MAGIC:
-        return picoscenes.read_picoscenes(data, allow_cut_off)
+        return of_bytes(picoscenes.read_picoscenes, picoscenes.whole)
     if feitcsi.is_feitcsi(data):
-        return feitcsi.read_feitcsi(data, allow_cut_off)
+        return of_bytes(feitcsi.read_feitcsi, feitcsi.whole)
     if atheros.is_atheros(data):
-        return atheros.read_atheros(data, allow_cut_off)
-    if is_intel(data):
-        return read_intel(path, data, allow_cut_off)
+        return of_bytes(atheros.read_atheros, atheros.whole)
+    if intel.is_intel(data):
+        return Format(lambda path, data: intel.read_intel(path, data, allow_cut_off), intel.whole)
     for magic, cause in _NEAR_MISSES.items():
         if data.startswith(magic):
             raise CaptureError(cause)
     if is_esp32(data):
-        return read_esp32(data, allow_cut_off)
+        return of_bytes(read_esp32, esp32_rows.whole)
     if data.count(0) == len(data):
         raise CaptureError("all its bytes are zeros")
-    raise CaptureError("unknown format: not of the Intel 5300, Atheros, PicoScenes, FeitCSI, Nexmon or ESP32 tools")
+    raise CaptureError(
+        "unknown format: not of the Intel 5300, Atheros, PicoScenes, FeitCSI, Nexmon or ESP32 tools; "
+        "--reader takes a reader of your own"
+    )

@@ -35,20 +35,20 @@ def dataset(tmp_path):
 class Faulty(TrainingEdge):
     """`faults` maps a message's kind and round to what happens in its place, once."""
 
-    def _handle(self, message):
+    def handle(self, message):
         fault = self.faults.pop((message.kind, message.fields.get("round")), None)
         if fault == "dies":
             self._forget()
         elif fault == "swells":
             self._encoder = self._encoder._replace(params=jax.tree.map(lambda w: 1e4 * w, self._encoder.params))
-            super()._handle(message)
+            super().handle(message)
         elif isinstance(fault, float):
             z = np.full(self._programs.gradient[0][0].shape, fault, np.float32)
             self._line.send("features", z, ticket=self._ticket, round=message.fields["round"], compute_s=0.0)
             self._serial += 1
         elif fault != "lost":
             self._late = fault == "late"
-            super()._handle(message)
+            super().handle(message)
 
 
 @contextlib.contextmanager
@@ -178,7 +178,7 @@ def test_an_edge_whose_part_computes_something_else_is_refused(dataset, tmp_path
 
     def prepare(file):
         edge = TrainingEdge(line := mock.Mock(), 0, data.train.x[0], {name: f"{tmp_path}/{file}.py:{name}"}, float)
-        edge._handle(wire.Message.read(wire.frames("setup", **setup_of(run))))
+        edge.handle(wire.Message.read(wire.frames("setup", **setup_of(run))))
         return line.log.call_args.args[0]
 
     assert "is ready" in prepare("same")
@@ -204,7 +204,7 @@ def test_an_edge_never_runs_a_file_that_the_server_names(tmp_path, named):
         "setup", settings={"optimizer": named.format(folder=tmp_path)}, codes={}, classes=2, receivers=2, setup="s"
     )
     with pytest.raises(InputError, match="optimizer"):
-        TrainingEdge(None, 0, np.zeros((4, 5, 4), np.float32), {}, float)._handle(wire.Message.read(setup))
+        TrainingEdge(None, 0, np.zeros((4, 5, 4), np.float32), {}, float).handle(wire.Message.read(setup))
     assert not (tmp_path / "ran").exists()
 
 

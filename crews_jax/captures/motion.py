@@ -1,0 +1,2 @@
+
+SHAPE = {"frames": 64, "bins": 20}
