@@ -1,2 +1,1 @@
-
 SHAPE = {"frames": 64, "bins": 20}

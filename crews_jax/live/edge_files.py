@@ -32,7 +32,7 @@ def read(path: str) -> tuple[int, np.ndarray]:
 
 
 def captures_by_name(folder: Path) -> dict[str, list[Path]]:
-    """A folder's files by a recording's name, which is theirs with or without the ending. No name is taken as a path."""
+    """A folder's files by their names, with and without the ending. So a recording's name is never taken as a path."""
     found: dict[str, list[Path]] = {}
     for path in sorted(folder.iterdir()):
         for name in {plain_name(path.stem), plain_name(path.name)}:

@@ -45,7 +45,7 @@ def define_settings(config_type: type) -> Callable[[], dict[str, list]]:
         given = [name for name in settings if flags.FLAGS[name].present]
         axes = {name: parse_axis(settings[name], str(flags.FLAGS[name].value)) for name in given}
         known = settings_with_parts(config_type, axes)
-        for name in [name for name in flags.FLAGS if "." in name]:
+        for name in [name for name in flags.FLAGS if "." in name and name.partition(".")[0] in settings]:
             axes[name] = parse_axis(known_setting(name, known, "this command"), str(flags.FLAGS[name].value))
         return dict(sorted(axes.items(), key=lambda axis: axis[0] == "seed"))  # one setting's seeds stand together
 

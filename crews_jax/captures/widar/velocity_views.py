@@ -45,9 +45,14 @@ def smooth_views(views: np.ndarray, times: np.ndarray) -> np.ndarray:
 @functools.cache
 def _cells_to_bins(location: int, orientation: int) -> np.ndarray:
     """(receiver, cell, 121), of zeros and ones."""
+    return (np.round(doppler_of_cells(location, orientation))[:, :, None] == _HZ).astype(np.float32)
+
+
+def doppler_of_cells(location: int, orientation: int) -> np.ndarray:
+    """a . v / wavelength in Hz, (receiver, cell)."""
     torso, angle = _LOCATIONS[location - 1], -_ORIENTATIONS[orientation - 1]
     rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     velocity = rotation @ np.stack(np.meshgrid(_CELL_SPEEDS, _CELL_SPEEDS, indexing="ij")).reshape(2, -1)
     outward = torso - _RECEIVERS
     direction = torso / np.linalg.norm(torso) + outward / np.linalg.norm(outward, axis=1, keepdims=True)
-    return (np.round(direction @ velocity / _WAVELENGTH)[:, :, None] == _HZ).astype(np.float32)
+    return direction @ velocity / _WAVELENGTH

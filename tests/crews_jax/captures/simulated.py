@@ -117,3 +117,21 @@ def write_lab(folder):
             rows.append(f"take{number},{name},{number}-{name}.dat,{label},{1 + number // 4}")
     (folder / "manifest.csv").write_text("\n".join(rows) + "\n")
     return folder / "manifest.csv"
+
+
+def ticking_log(start, end, counter=0.0, unix=None, hz=20, seed=0):
+    """An ESP32 log of the times from `start` to `end`, whose clock is ahead by `counter`.
+
+    Its channel is a function of time alone. It stands still for 30 s, then moves for 30 s, and so on.
+    """
+    time = np.arange(round(start * hz), round(end * hz)) / hz
+    phase = 2 * np.pi * 2.3 * time * (time // 30 % 2)
+    values = (
+        40 + 15 * np.cos(phase[:, None] + (np.arange(128) + seed) / 9) + np.sin(time[:, None] * 999 + np.arange(128))
+    )
+    stamps = [""] * len(time) if unix is None else [f",{unix + t:.6f}" for t in time]
+    return "".join(
+        f"CSI_DATA,AP,02:00:00:00:4f:01,-50,11,1,0,0,1,1,0,0,0,0,-93,0,6,0,{round((t + counter) * 1e6) % 2**32},0,101,"
+        f"0,0,0,128,[{' '.join(map(str, row))} ]{stamp}\n"
+        for t, row, stamp in zip(time, values.round().astype(int).tolist(), stamps, strict=True)
+    ).encode()
