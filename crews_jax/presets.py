@@ -1,4 +1,4 @@
-"""What `--preset` stands for. The values of `strong` were chosen on validation data of both sets in the manual."""
+"""What `--preset` stands for. The manual says on which validation data their values were chosen."""
 
 from collections.abc import Mapping
 
@@ -20,6 +20,20 @@ PRESETS: dict[str, dict[str, Value]] = {
         "offset_noise": 0.25,
         "gain_noise": 0.1,
         "time_warp": 0.06,
+    },
+    "motion": {
+        "rounds": 1200,
+        "eval_every": 400,
+        "batch_size": 32,
+        "learning_rate": 4e-3,
+        "weight_decay": 0.3,
+        "encoder": "pooled",
+        "aggregator": "wide",
+        "loss": "smoothed",
+        "input_noise": 0.3,
+        "offset_noise": 0.1,
+        "gain_noise": 0.1,
+        "time_warp": 0.15,
     },
 }
 

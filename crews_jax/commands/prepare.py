@@ -110,7 +110,7 @@ def _prepare(settings: dict[str, list]) -> None:
         beside = _write(out, arrays, samples.faults, recipe)
         remove_parts(parts)
     if "recipe" not in given and catalogue.kind == "raw":
-        print(f"Recipe: {recipe.recipe}.")
+        print(f"Recipe: {recipe.recipe}." + " Train on it with --preset=motion." * (recipe.recipe == "motion"))
     _print_summary(out, catalogue, samples, arrays)
     print(f"Look at {' and '.join(map(str, beside))} before training.", flush=True)
     if loss.is_most:

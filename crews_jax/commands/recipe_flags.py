@@ -13,6 +13,7 @@ from crews_jax.inference.predictor import Predictor
 from sweep_jax import InputError
 from sweep_jax.errors import warn
 from sweep_jax.settings import validated
+from sweep_jax.types import Value
 
 FLAGS = flags.FLAGS
 AT_USE = ("recipe", *READING)
@@ -67,7 +68,7 @@ def with_reading_flags(stored: Recipe) -> Recipe:
     return validated(dataclasses.replace(stored, **given))
 
 
-def with_windows(recipe: Recipe, model: Predictor, given: Mapping[str, float]) -> Recipe:
+def with_windows(recipe: Recipe, model: Predictor, given: Mapping[str, Value]) -> Recipe:
     """The recipe with --hop_seconds and --split_seconds, whose windows must be about as long as a training sample."""
     if recipe.recipe == "widar":
         refuse_given(given, "with a model of the widar recipe")

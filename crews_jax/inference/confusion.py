@@ -46,8 +46,8 @@ def confusions(runs: Sequence[TrainedRun], labels: pd.DataFrame) -> tuple[pd.Dat
         matrix, pairs = run.confusion(), pd.MultiIndex.from_product([run.class_names] * 2, names=["true", "predicted"])
         rows = pd.DataFrame({"samples": matrix.ravel()}, pairs).reset_index()
         tables.append(rows.assign(**label, held_out=run.data.held_out))
-        setting = {name: value for name, value in label.items() if name not in ("note", "run_id", "seed", "fold")}
-        pools.setdefault((describe(setting) if setting else "", run.class_names), []).append((run, matrix))
+        swept = {name: value for name, value in label.items() if name not in ("note", "run_id", "seed", "fold")}
+        pools.setdefault((describe(swept) if swept else "", run.class_names), []).append((run, matrix))
     sections = []
     for number, ((setting, names), pool) in enumerate(itertools.islice(pools.items(), MAX_FIGURES), 1):
         total, title = np.sum([matrix for _, matrix in pool], axis=0), _title([run for run, _ in pool])

@@ -22,7 +22,7 @@ WINDOWS_AT_ONCE = 64  # in a message
 
 def encoded(model: Predictor, k: int, progress: Progress) -> dict[int, np.ndarray]:
     """One window at a time, so that one compiled program serves."""
-    return {n: np.asarray(model.encode(k + 1, np.float32(x[None]))) for n, x in progress.views.items()}
+    return {n: np.asarray(model.encode(k + 1, x[None].astype(np.float32))) for n, x in progress.views.items()}
 
 
 def follow(
@@ -152,6 +152,6 @@ class FollowingEdge:
             frontier = next(itertools.chain(later, [progress.frontier]))
             arrays = np.concatenate([np.zeros(like.shape, like.dtype), *map(z.__getitem__, some)])
             fields = {"count": len(some), "frontier": frontier, "is_behind": progress.is_behind or bool(later)}
-            self._line.send("windows", (arrays, np.int32([frontier - n for n in some])), delay(), **fields)
+            self._line.send("windows", (arrays, np.array([frontier - n for n in some], np.int32)), delay(), **fields)
         self._waiting, self._told = self._waiting + numbers, (progress.frontier, progress.is_behind)
         return 0.0 if progress.is_behind else POLL_SECONDS

@@ -4,6 +4,7 @@ import dataclasses
 import operator
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from crews_jax.config import CrewsConfig
@@ -34,16 +35,16 @@ class HeldOut:
 
     def __call__(self, data: Views, model: dict[str, PyTree]) -> Views:
         """The data with features in place of its held-out views."""
-        sides = {name: getattr(data, name) for name in ("test", "validation")}
-        encoded = {name: side and self._encoded(name, side, model["encoders"]) for name, side in sides.items()}
+        test = self._encoded("test", data.test, model["encoders"])
+        validation = data.validation and self._encoded("validation", data.validation, model["encoders"])
         if len(self.gone) == data.receivers:
             raise InputError("No edge is left to encode the test samples. Start them, and run this command again.")
-        return dataclasses.replace(data, **encoded, stand_in="features")
+        return dataclasses.replace(data, test=test, validation=validation, stand_in="features")
 
     def _encoded(self, side: str, samples: Samples, encoders: PyTree) -> Samples:
         count = len(samples.label)
         z = np.zeros((len(self._places), count, *self._z.shape[1:]), self._z.dtype)
-        present = np.array(recorded(samples, np.arange(count)))
+        present = np.array(recorded(samples, jnp.arange(count)))
         for k, place in enumerate(self._places):
             params = jax.tree.map(operator.itemgetter(k), encoders)
             for start in range(0, count, VIEWS_AT_ONCE):

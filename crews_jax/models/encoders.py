@@ -6,6 +6,7 @@ import flax.linen as nn
 import jax
 
 from crews_jax.models.layers import Linear, TimeConv, flatten
+from crews_jax.models.pooled import PooledEncoder
 from crews_jax.models.wide import WideEncoder
 from sweep_jax.parts.slots import Slot
 
@@ -27,4 +28,9 @@ class Encoder(Protocol):
     """a flax.linen.Module from a view (sample, time, feature) to z (sample, ...), or a function that gives one."""
 
 
-ENCODERS = Slot("encoder", Encoder, {"conv": lambda: ConvEncoder(), "wide": lambda: WideEncoder()}, owner=None)
+ENCODERS = Slot(
+    "encoder",
+    Encoder,
+    {"conv": lambda: ConvEncoder(), "wide": lambda: WideEncoder(), "pooled": lambda: PooledEncoder()},
+    owner=None,
+)

@@ -4,6 +4,7 @@ As there, the step size of each cell is the one that gets there first. It is cho
 """
 
 import dataclasses
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -18,7 +19,7 @@ from experiments.fl.cost import interval
 from fl_jax import FLConfig
 
 RATES = (0.02, 0.05, 0.1, 0.2)
-CELLS = {  # the published rounds, and the settings with our limit on the rounds
+CELLS: dict[str, tuple[int, dict[str, Any]]] = {  # the published rounds, and the settings with our limit on the rounds
     "iid": (87, {"clients": 10, "rounds": 120}),
     "iid_one": (316, {"clients": 1, "rounds": 600, "eval_every": 5}),
     "shards": (664, {"clients": 10, "partition": "shards", "rounds": 700}),

@@ -31,7 +31,9 @@ def table(draws: int = DRAWS) -> pd.DataFrame:
         found = errors(antennas, draws)
         for gamma_db, theirs in PUBLISHED.items():
             count = np.count_nonzero(found <= 10 ** (gamma_db / 10))
-            rows.append((gamma_db, antennas, theirs[at], count / draws, *scipy.stats.binomtest(count, draws).proportion_ci()))
+            rows.append(
+                (gamma_db, antennas, theirs[at], count / draws, *scipy.stats.binomtest(count, draws).proportion_ci())
+            )
     columns = ["gamma (dB)", "antennas", "published", "ours", "95% from", "to"]
     return pd.DataFrame(sorted(rows), columns=columns).round(3)
 

@@ -68,9 +68,9 @@ class Recent:
 
     def _recognise(self) -> bool:
         """A header is known only once a packet follows it."""
-        found = None
         try:
-            if (found := format_for(self._unframed, self._recipe)).whole:
+            found = format_for(self._unframed, self._recipe)
+            if found.whole:
                 start, end = found.whole(self._unframed)
                 _read(found, self._unframed[:end])
         except CaptureError:

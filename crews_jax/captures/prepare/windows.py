@@ -41,8 +41,8 @@ def make_rows(
     """Of one recording, or of its intervals. A capture that does not meet its receiver's norm is skipped."""
     first = recordings[0]
     if recipe.split_seconds is None and first.interval is None:
-        x, present, seconds, *logs = make_sample(first, receivers, kind, recipe, norms)
-        return Rows(x[None], present[None], np.array([seconds]), np.zeros(1), [1], *logs)
+        one = make_sample(first, receivers, kind, recipe, norms)
+        return Rows(one.x[None], one.present[None], np.array([one.seconds]), np.zeros(1), [1], *one[3:])
     faults, formats, seen, streams = list[Fault](), dict[int, str](), dict[int, Seen](), dict[int, Stream]()
 
     def report(k: int, cause: str, skipped: bool = True) -> None:
@@ -92,7 +92,10 @@ def make_rows(
         for remark in remarks:
             report(k, remark, skipped=False)
     rows = slice(None if first.interval else np.flatnonzero(present.any(axis=1)).max(initial=0) + 1)
-    used, counts = [formats[k] for k in np.flatnonzero(present.any(axis=0))], np.bincount(source[rows]).tolist()
+    used, counts = (
+        [formats[k] for k in np.flatnonzero(present.any(axis=0)).tolist()],
+        np.bincount(source[rows]).tolist(),
+    )
     arrays = x[rows], present[rows], seconds[rows], (start[rows] + timeline.zero).round(6)
     return Rows(*arrays, counts, faults, used, list(seen.values()), clocks)
 
