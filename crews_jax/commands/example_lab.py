@@ -35,17 +35,21 @@ def capture(generator: np.random.Generator, room: np.ndarray, speed: float, seco
     )
 
 
+def rooms(generator: np.random.Generator) -> dict[str, np.ndarray]:
+    return dict(zip(RECEIVERS, generator.uniform(3, 40, (len(RECEIVERS), 3)), strict=True))
+
+
 def write_lab(folder: Path, takes: int = 10, seconds: float = 30.0) -> None:
     """manifest.csv lists `takes` recordings of each pace, and new.csv three more of each."""
     generator = np.random.default_rng(0)
-    rooms = dict(zip(RECEIVERS, generator.uniform(3, 40, (len(RECEIVERS), 3)), strict=True))
+    paths = rooms(generator)
     for receiver in RECEIVERS:
         (folder / receiver).mkdir(parents=True)
     for manifest, numbers in (("manifest.csv", range(takes)), ("new.csv", range(takes, takes + 3))):
         lines = ["recording,receiver,path,label"]
         for label, speed in PACES.items():
             for name in (f"{label}{number + 1}" for number in numbers):
-                for receiver, room in rooms.items():
+                for receiver, room in paths.items():
                     (folder / receiver / f"{name}.csv").write_text(capture(generator, room, speed, seconds))
                     lines.append(f"{name},{receiver},{receiver}/{name}.csv,{label}")
         (folder / manifest).write_text("\n".join(lines) + "\n")

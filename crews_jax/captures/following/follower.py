@@ -82,7 +82,8 @@ class Follower:
         is_old, self._position = bool(backlog and self._position < backlog[1]), self._position + len(data)
         self.has_ended = is_last or self._source.has_ended
         try:
-            for latest in self._recent.feed(data, math.inf if is_old else _LONGEST_GAP_SECONDS) if data else ():
+            decoded = self._recent.feed(data, math.inf if is_old else _LONGEST_GAP_SECONDS) if data else ()
+            for latest in {each.stretch: each for each in decoded}.values():
                 self._date(latest, backlog if is_old else None)
                 views |= self._windows(latest.reached, first)
             if self.has_ended and self._latest:
@@ -120,16 +121,16 @@ class Follower:
         recent, end = Recent(self._recipe, lambda text: None), (0, 0.0)
         with path.open("rb") as file:
             while data := file.read(min(size - file.tell(), PIECE_BYTES)):
-                for capture, reached, stretch in recent.feed(data):
-                    end = stretch, changed - capture.origin - capture.time.max()
-                    recent.forget(reached)
+                for latest in recent.feed(data):
+                    end = latest.stretch, changed - latest.capture.origin - latest.capture.time.max()
+                    recent.forget(latest, latest.reached)
         return end
 
     def _windows(self, reading: float, first: int) -> dict[int, np.ndarray]:
         assert self._latest
         capture, hop, views = self._latest.capture, self._recipe.hop, {}
         if (offset := self._offset) is None:
-            self._recent.forget(reading)
+            self._recent.forget(self._latest, reading)
             return {}
         earliest = math.ceil((capture.origin + offset - EDGE_SHARE * self._seconds) / hop)
         frontier = math.floor((reading + offset - self._seconds) / hop) + 1
@@ -142,7 +143,7 @@ class Follower:
             except CaptureError as error:
                 self._remark(error.cause)
         self._frontier = max(self._frontier, frontier)
-        self._recent.forget(frontier * hop - offset)
+        self._recent.forget(self._latest, frontier * hop - offset)
         return views
 
     def _remark(self, cause: str) -> None:

@@ -35,9 +35,9 @@ class Recent:
         self._origin: float | None = None
         self._stretch = self._stalled = 0
 
-    def forget(self, reading: float) -> None:
-        """Drop the bytes that end before this reading of the clock, but for the last of them."""
-        while len(self._pieces) > 2 and self._pieces[1][1] < reading:
+    def forget(self, latest: Latest, reading: float) -> None:
+        """Drop the bytes that end before this reading of the `latest` clock, but for the last of them."""
+        while latest.stretch == self._stretch and len(self._pieces) > 2 and self._pieces[1][1] < reading:
             self._pieces.popleft()
 
     def feed(self, data: bytes, longest_gap: float = np.inf) -> Iterator[Latest]:

@@ -51,7 +51,7 @@ def slow_lab(tmp_path):
 
 def test_windows_are_samples_and_a_recording_stays_on_one_side(command, slow_lab):
     status, text = command(prepare, "--manifest=manifest.csv", "--recipe=amplitude", "--split_seconds=2", "--out=a.npz")
-    assert status == 0 and "1 of its 5 windows were left out" in text and "ends 3 windows before" in text
+    assert status == 0 and "1 of its 5 windows were left out" in text and "3 of its 5 windows" in text
     arrays = dict(np.load("a.npz"))
     assert arrays["x"].shape == (40, 2, 64, 61) and arrays["start_s"].tolist() == [0, 2, 4, 6, 8] * 8
     assert np.argwhere(~arrays["present"]).tolist() == [[1, 0], [7, 1], [8, 1], [9, 1]]
@@ -68,7 +68,7 @@ def test_windows_are_samples_and_a_recording_stays_on_one_side(command, slow_lab
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ([], "--recipe=amplitude takes slower captures"),
+        (["--recipe=ratio"], "--recipe=motion takes slower captures"),
         (["--recipe=amplitude", "--split_seconds=60"], "too short"),
         (["--recipe=amplitude", "--split_seconds=0.1"], "in each window of 0.1 s: too short"),
         (["--recipe=amplitude", "--max_doppler_hz=9"], "--max_doppler_hz has no effect"),

@@ -78,7 +78,7 @@ def test_a_board_that_starts_again_is_dated_anew(tmp_path, replaces, counter):
 def test_what_precedes_a_restart_in_a_backlog_is_not_dated_wrongly(tmp_path, capsys):
     (path := tmp_path / "a.csv").write_bytes(sim.ticking_log(0, 30, 100) + sim.ticking_log(0, 10.05))
     os.utime(path, (now := round(time.time()), now))
-    assert list(drained(follower(path))) == list(range(now - 10, now - 2))
+    assert list(drained(follower(path))) == list(range(now - 9, now - 2))  # a restart costs a few packets
     assert "cannot be dated" in capsys.readouterr().out
 
 

@@ -42,6 +42,7 @@ def test_a_manifest_becomes_the_stored_training_file(run, tmp_path):
             np.testing.assert_allclose(written[name], stored, atol=1e-3)
         elif name == "recipe":
             later = {"split_seconds": None, "relative": False, "transmitter": None}
+            later |= dict.fromkeys(("reader", "hop_seconds", "antennas_as_receivers"))
             assert json.loads(str(written[name])) == json.loads(str(stored)) | later
         elif name != "format_version":
             np.testing.assert_array_equal(written[name], stored)
