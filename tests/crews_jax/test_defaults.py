@@ -51,7 +51,7 @@ def shared(group, *sides):
 )
 def test_the_largest_unit_that_the_file_names_is_held_out_for_test_and_validation(load, arrays, split_by, held_out):
     *sides, data = load(arrays, split_by=split_by, validation_fraction=0.25)
-    assert sorted(np.concatenate(sides)) == list(ROW) and data.held_out == data.split_by == held_out
+    assert sorted(np.concatenate(sides)) == list(ROW) and data.held_out.split()[0] == data.split_by == held_out
     assert (shared(USER, *sides) == 0) == (held_out == "user")
     assert (shared(RECORDING, *sides) == 0) == (held_out != "sample")
     if held_out == "user":
@@ -87,7 +87,7 @@ def test_folds_hold_whole_users_or_any_array_of_the_file(load, tmp_path):
     assert shared(USER, *load(arrays, folds=5, fold=0, fold_by="sample")[::2]) == 10
     assert "too few users" in load({"user": USER}, folds=11, fold=0)[-1].warnings[0]
     *_, test, data = load(arrays, fold_by="Room", fold=1)
-    assert set(ROOM[test]) == {1} and (data.held_out, data.warnings) == ("room", ())
+    assert set(ROOM[test]) == {1} and (data.held_out, data.warnings) == ("room 1", ())
     assert every_fold({"dataset": [str(tmp_path / "lab.npz")], "fold_by": ["room"]}) == {"fold": range(2)}
     with pytest.raises(InputError, match=r"--fold_by=day: .* no array named day; it holds x, label, user, room"):
         load(arrays, fold_by="day", fold=0)
@@ -161,4 +161,4 @@ def test_a_sample_of_which_nothing_arrives_is_a_guess():
     expected = {"answered_accuracy": 1, "answered_macro_f1": 1, "empty_rate": 0.81}
     expected |= dict.fromkeys(("test_accuracy", "validation_accuracy", "test_macro_f1"), guessed)
     assert {name: results[name].item() for name in expected} == pytest.approx(expected, abs=1e-5)
-    assert [results[name].item() for name in ("held_out", "split_by", "scale")] == ["user", "user", "receiver"]
+    assert [results[name].item().split()[0] for name in ("held_out", "split_by", "scale")] == ["user", "user", "receiver"]

@@ -32,7 +32,8 @@ def system(*flags):
             stack.callback((process := stack.enter_context(subprocess.Popen(program, **pipes))).kill)
             return process
 
-        server = start("server", *flags, "--port=0", "--start_seconds=200", stderr=subprocess.PIPE, text=True)
+        pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        server = start("server", *flags, "--port=0", "--start_seconds=200", **pipes)
         address = re.search(r"Listening on (\S+)\.", server.stderr.readline())[1]
         yield server, lambda *flags, **pipes: start("edge", f"--server={address}", *flags, **pipes)
 
@@ -124,3 +125,46 @@ def test_edges_follow_a_file_and_a_pipe(lab, tmp_path, monkeypatch):
         assert [process.wait(60) for process in (server, *edges)] == [0] * 4, said
     heard[-1] = 1  # only the pipe has ended, and the files may yet complete their last window
     assert_recognised("served", heard)
+
+
+def test_a_served_recording_is_aligned_by_time(lab, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = f"--model={lab / 'model'}"
+    with system(model, "--window=60", "--out=served") as (server, edge):
+        for name in NAMES:
+            edge(model, f"--receiver={name}", f"--captures={lab / name}")
+        server.communicate("day0\n", timeout=300)
+    table = pd.read_csv("served/predictions.csv")
+    assert table["receivers"].tolist() == [2] * 4 + [3] * 16
+    assert table["prediction"].tolist() == ["still"] * 10 + ["wave"] * 10
+
+
+OWN = """
+import numpy as np
+
+def reader(path):
+    rows = np.loadtxt(path)
+    return rows[:, 1:].reshape(len(rows), 3, 2), rows[:, 0]
+
+def steps(stream, recipe):
+    return np.full((recipe.frames, recipe.bins), np.abs(np.diff(stream.csi, axis=0)).mean())
+"""
+
+
+def test_own_code_antennas_intervals_and_overlap_reach_the_predictions(command, quick_compiles):
+    Path("mine.py").write_text(OWN)
+    time, rows = np.arange(240) / 20, ["recording,receiver,path,label,start_s,end_s"]
+    for take in range(3):
+        noise = np.random.default_rng(take).normal(size=(240, 6)) * np.where(time < 6, 0.01, 0.2)[:, None]
+        np.savetxt(f"{take}.txt", np.c_[time, 1 + noise])
+        rows += [f"t{take},door,{take}.txt,still,0,6", f"t{take},door,{take}.txt,wave,6,12"]
+    Path("m.csv").write_text("\n".join(rows))
+    own, cut = ["--reader=mine.py:reader", "--recipe=mine.py:steps"], ["--split_seconds=2", "--hop_seconds=1"]
+    shape = "--frames=4", "--bins=3", "--antennas_as_receivers=2"
+    assert command(prepare, "--manifest=m.csv", "--out=a.npz", *own, *cut, *shape)[0] == 0
+    sweep(CREWS, [CrewsConfig(dataset="a.npz", method="linear", rounds=30, learning_rate=0.1)], out="run")
+    assert "Give it as --recipe=FILE.py:NAME" in command(predict, "--run=run", "--manifest=m.csv")[1]
+    status, text = command(predict, "--run=run", "--manifest=m.csv", "--out=p", *own)
+    table = pd.read_csv("p/predictions.csv")
+    assert status == 0 and "100.0% of 30" in text and set(table["receivers"]) == {2}
+    assert table["start_s"][:10].tolist() == [0, 1, 2, 3, 4, 6, 7, 8, 9, 10]
