@@ -17,7 +17,6 @@ markdown_extensions:
   - pymdownx.superfences
   - pymdownx.arithmatex: {generic: true}
   - toc: {permalink: true}
-extra_javascript: [https://cdn.jsdelivr.net/npm/mathjax@3/es5/tex-mml-chtml.js]
 plugins:
   - search
   - mkdocstrings:

@@ -35,7 +35,8 @@ def write_captures() -> None:
         for label, take in ((label, take) for label in PACES for take in range(3)):
             Path(path := f"{name}-{label}{take}.csv").write_text(capture(generator, room, PACES[label], 30))
             training.append((f"{label}{take}", name, path, label))
-        Path(f"{name}.csv").write_text(capture(generator, room, PACES["wave"], end - start))
+        takes = (capture(generator, room, PACES["wave"], 12, moment) for moment in range(start, end, 12))
+        Path(f"{name}.csv").write_text("".join(takes))  # in one take, the moving path would grow to 900 m
         now.append(("now", name, f"{name}.csv", UNIX + start))
     pd.DataFrame(training, columns=["recording", "receiver", "path", "label"]).to_csv("lab.csv", index=False)
     pd.DataFrame(now, columns=["recording", "receiver", "path", "began_s"]).to_csv("now.csv", index=False)

@@ -18,8 +18,8 @@ RECEIVERS = ("door", "window")
 WAVENUMBERS = 2 * np.pi * (2.437e9 + 312.5e3 * np.fft.fftfreq(64, 1 / 64)) / 3e8
 
 
-def capture(generator: np.random.Generator, room: np.ndarray, speed: float, seconds: float) -> str:
-    """The text that ESP32-CSI-Tool would log. `room` has the lengths of three fixed paths."""
+def capture(generator: np.random.Generator, room: np.ndarray, speed: float, seconds: float, start: float = 0) -> str:
+    """The text that ESP32-CSI-Tool would log from the time `start`. `room` has the lengths of three fixed paths."""
     time = np.cumsum(generator.gamma(2, 1 / 40, int(30 * seconds)))
     time = time[time < seconds]
     fixed = np.array([1, 0.5, 0.3]) @ np.exp(-1j * room[:, None] * WAVENUMBERS)
@@ -31,7 +31,7 @@ def capture(generator: np.random.Generator, room: np.ndarray, speed: float, seco
     return "".join(
         f"CSI_DATA,AP,02:00:00:00:4f:01,-50,11,1,0,0,1,1,0,0,0,0,-93,0,6,0,{t * 1e6:.0f},0,101,0,0,0,128,"
         f"[{' '.join(map(str, row))} ]\n"
-        for t, row in zip(time, rows, strict=True)
+        for t, row in zip(start + time, rows, strict=True)
     )
 
 

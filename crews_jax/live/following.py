@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 import time
 from collections.abc import Callable, Mapping
 
@@ -46,7 +47,8 @@ def follow(
         for k, follower in running.items():
             if is_last or collator.has_room(k):
                 before, progress = follower.reached, follower.poll(collator.first, is_last)
-                collator.add(k, encoded(model, k, progress), progress.frontier, progress.is_behind)
+                frontier = sys.maxsize if follower.has_ended else progress.frontier
+                collator.add(k, encoded(model, k, progress), frontier, progress.is_behind)
                 is_busy |= progress.is_behind
                 grown_at = time.monotonic() if progress.is_behind or follower.reached != before else grown_at
             else:

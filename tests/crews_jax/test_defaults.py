@@ -161,4 +161,8 @@ def test_a_sample_of_which_nothing_arrives_is_a_guess():
     expected = {"answered_accuracy": 1, "answered_macro_f1": 1, "empty_rate": 0.81}
     expected |= dict.fromkeys(("test_accuracy", "validation_accuracy", "test_macro_f1"), guessed)
     assert {name: results[name].item() for name in expected} == pytest.approx(expected, abs=1e-5)
-    assert [results[name].item().split()[0] for name in ("held_out", "split_by", "scale")] == ["user", "user", "receiver"]
+    assert [results[name].item().split()[0] for name in ("held_out", "split_by", "scale")] == [
+        "user",
+        "user",
+        "receiver",
+    ]

@@ -1,5 +1,6 @@
 """Labels, by recording or by interval of time, from a table of their own or from a manifest's columns."""
 
+import dataclasses
 import datetime
 import itertools
 import re
@@ -80,7 +81,7 @@ def seconds(row: Row, column: str) -> float:
     if watch := _ON_A_STOPWATCH.fullmatch(text := row[column]):
         return 3600 * int(watch[1] or 0) + 60 * int(watch[2]) + float(watch[3].replace(",", "."))
     if ":" not in text:
-        return row.number(column)
+        return dataclasses.replace(row, cells={column: re.sub(r"(?<=\d) ?s$", "", text)}).number(column)
     try:
         if (moment := datetime.datetime.fromisoformat(text)).tzinfo:
             return moment.timestamp()

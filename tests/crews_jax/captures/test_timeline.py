@@ -68,7 +68,7 @@ def test_a_shorter_capture_without_a_clock_is_dated_or_left_out(command, counter
 
 
 @pytest.mark.parametrize(
-    "times", [("2", "9", "10", "16"), ("0:02", "0:09", "00:00:10", "0:16.0"), [UNIX + t for t in (2, 9, 10, 16)]]
+    "times", [("2", "9 s", "10,0", "16s"), ("0:02", "0:09", "00:00:10", "0:16.0"), [UNIX + t for t in (2, 9, 10, 16)]]
 )
 def test_no_window_leaves_its_interval(command, times):
     ramp("a.npz", 0, 20, UNIX)
