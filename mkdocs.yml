@@ -34,17 +34,9 @@ nav:
   - Start: index.md
   - Terms: glossary.md
   - Tutorials: [tutorials/first-sweep.md, tutorials/own-idea.md, tutorials/uplink.md, tutorials/theorem.md, tutorials/captures.md]
-  - Sweeps and reports: [sweeps.md, figures.md, long-sweeps.md, parts.md, extending.md, gradients.md, forms.md, accelerators.md, speed.md]
-  - Federated learning: [fl.md, fl-round-trip.md, fl-radio.md, fl-data.md, fl-python.md, fl-results.md, fl-paper.md, fl-equations.md]
-  - CREWS:
-      - crews.md
-      - captures.md
-      - deployment.md
-      - crews-masks.md
-      - crews-python.md
-      - crews-baselines.md
-      - crews-results.md
-      - crews-paper.md
-      - crews-equations.md
-  - Bounds: [bounds.md, own-bound.md, fl-bound-proof.md, crews-bound-proof.md]
-  - Reference: [reference.md, Commands and flags: commands.md, formats.md, architecture.md, changelog.md]
+  - Sweeps and reports: [sweeps.md, figures.md, parts.md, speed.md, published.md]
+  - Federated learning: [fl.md, fl-radio.md, fl-paper.md]
+  - CREWS: [crews.md, captures.md, deployment.md, crews-paper.md]
+  - Bounds: [bounds.md, fl-bound-proof.md, crews-bound-proof.md]
+  - Reference: [reference.md, Commands and flags: commands.md, signatures.md, formats.md, changelog.md]
+  - The scripts' results: [benchmarks/README.md, experiments/fl/README.md, experiments/crews/README.md]

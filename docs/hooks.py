@@ -1,5 +1,8 @@
-"""What MkDocs adds to the pages in this folder: the README, the changelog, the examples, and each command's help."""
+"""What MkDocs adds to the pages in this folder: the README, the changelog, the examples, the scripts' results, each
+command's help, and formulas as MathML, which a browser shows without a script.
+"""
 
+import html
 import re
 import subprocess
 import sys
@@ -7,10 +10,12 @@ import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from latex2mathml.converter import convert
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).parents[1]
+BESIDE_SCRIPTS = ("benchmarks/README.md", "experiments/fl/README.md", "experiments/crews/README.md")
 
 
 def _help(command: str) -> str:
@@ -28,6 +33,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
         "index.md": re.sub(r"\[([^\]]+)\]\((LICENSE|CONTRIBUTING\.md|CITATION\.cff)\)", r"\1", readme),
         "changelog.md": changelog,
         "commands.md": "\n".join(["# Commands and flags\n\nThis is what each command's `--help` prints.\n", *helps]),
+        **{name: (ROOT / name).read_text().replace("../docs/", "../") for name in BESIDE_SCRIPTS},
         **{f"examples/{path.name}": path.read_text() for path in (ROOT / "examples").glob("*.py")},
     }
     for name, content in pages.items():
@@ -36,4 +42,12 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 
 
 def on_page_markdown(markdown: str, **others: object) -> str:
-    return re.sub(r"\]\(\.\./((\.\./)?examples/)", r"](\1", markdown).replace("](../CHANGELOG.md", "](changelog.md")
+    markdown = re.sub(r"\]\(\.\./((\.\./)?(examples|benchmarks|experiments)/)", r"](\1", markdown)
+    return markdown.replace("](../CHANGELOG.md", "](changelog.md")
+
+
+def on_page_content(page_html: str, **others: object) -> str:
+    def as_mathml(found: re.Match[str]) -> str:
+        return convert(html.unescape(found[2]), display="block" if found[1] == "div" else "inline")
+
+    return re.sub(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', as_mathml, page_html, flags=re.DOTALL)

@@ -9,7 +9,10 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 
 def page(name):
-    return (DOCS / name).read_text()
+    """A page, or as in "parts.md#Heading" one of its sections."""
+    name, _, heading = name.partition("#")
+    text = (DOCS / name).read_text()
+    return text.split(f"\n## {heading}\n")[1].split("\n## ")[0] if heading else text
 
 
 def examples(name):

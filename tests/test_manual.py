@@ -21,6 +21,7 @@ from sweep_jax.commands import report
 from tests import manual
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
+FOLDERS = "sweep_jax", "fl_jax", "crews_jax", "experiments", "benchmarks"
 EXPORTS = {name: getattr(module, name) for module in (sweep_jax, paper, fl_jax, crews_jax) for name in module.__all__}
 PUBLIC = {name: each for name, each in EXPORTS.items() if not isinstance(each, sweep_jax.Algorithm)}
 
@@ -75,9 +76,23 @@ def test_the_python_example_of_the_figures_page(run_examples):
 
 
 def test_the_python_example_of_the_forms_page(run_examples):
-    names = run_examples("forms.md")
+    names = run_examples("speed.md")
     plain = jax.grad(lambda variables: names["network"].apply(variables, names["x"]).mean())(names["variables"])
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), names["gradient"], plain)
+
+
+def test_the_example_of_the_readme(run_examples):
+    run_examples("../README.md")
+    poor = pd.read_csv("snr.csv").query("snr_db == -5")
+    assert Path("snr.png").exists() and poor["fill"][poor["mean"].idxmax()].startswith("halfway")
+
+
+def test_every_flag_in_the_manual_exists():
+    code = "".join(path.read_text() for name in FOLDERS for path in (manual.DOCS.parent / name).rglob("*.py"))
+    words = {*re.findall(r"\w+", code), "constraint", "nodes", "ntasks", "gpus", "requeue"}
+    for page in manual.DOCS.rglob("*.md"):
+        named = re.findall(r"(?<![\w-])--([a-z]\w*[a-z])\b", page.read_text())
+        assert not [flag for flag in named if not {flag, flag.removeprefix("no")} & words], page
 
 
 def test_there_is_one_version(command):

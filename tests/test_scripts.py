@@ -10,6 +10,7 @@ from crews_jax import CREWS
 from crews_jax.commands import bound as crews_bound
 from experiments.crews import study as crews_study
 from experiments.fl import study as fl_study
+from experiments.published import yang, zhu
 from fl_jax import FL
 from fl_jax.commands import bound as fl_bound
 from tests.crews_jax import tiny
@@ -65,3 +66,21 @@ def test_a_bound_command_finds_its_counterexample(command, module, problem):
     assert status == 0, text
     verdicts = pd.read_csv("out/runs.csv")[["printed_verdict", "corrected_verdict"]]
     assert verdicts.values.tolist() == [["violated", "holds"]]
+
+
+def test_the_published_results_on_the_uplink():
+    inversion, beams = zhu.table(), yang.table(draws=200)
+    assert inversion["published (dB)"][1] == pytest.approx(7.5, abs=0.01)
+    np.testing.assert_allclose(inversion["ours (dB)"], inversion["published (dB)"], atol=0.02)
+    assert (beams["to"] >= beams["published"]).all()
+
+
+@pytest.mark.parametrize(("name", "flags"), [("mcmahan", ["--cells=iid"]), ("niid_bench", [])])
+def test_the_published_results_on_mnist(command, monkeypatch, name, flags):
+    generator = np.random.default_rng(0)
+    np.savez("small.npz", x=generator.integers(0, 255, (400, 16, 16), np.uint8), label=np.arange(400) % 10)
+    train, small = fl_study.train, {"dataset": "small.npz", "local_epochs": 1}
+    monkeypatch.setattr(fl_study, "train", lambda runs, *a: train([dataclasses.replace(r, **small) for r in runs], *a))
+    monkeypatch.setattr(fl_study, "FL", without_report(FL))
+    status, text = command(f"experiments.published.{name}", "--rounds=1", "--seeds=1", "--out=out", *flags)
+    assert status == 0 and {"mcmahan": "over 1", "niid_bench": "SCAFFOLD"}[name] in text, text

@@ -122,13 +122,12 @@ def test_any_numbers_of_receivers_frames_features_and_classes_fit(shape, method)
 
 
 def test_the_examples_in_the_docs_run(run_examples):
-    names = run_examples("crews-python.md")
+    names = run_examples("parts.md#Your own encoder and arrivals in CREWS")
     results = names["results"].isel(round=-1)
     assert (results["answered_accuracy"] > 0.85).all()
     np.testing.assert_allclose(results["empty_rate"], results["drop_rate"] ** 2, atol=0.1)
     assert names["names"].tolist() == ["push", "sweep", "push", "sweep"]
     assert names["lossy"]["empty_rate"] == pytest.approx(0.7**3)
-    np.testing.assert_allclose(names["exported"], names["logits"], atol=1e-4)
 
 
 @pytest.mark.parametrize("form", ["plain", "product"])

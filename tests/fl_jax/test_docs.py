@@ -1,15 +1,12 @@
 """The manual against the code."""
 
-import dataclasses
 import pkgutil
 import re
 
 import numpy as np
 import pytest
 
-from fl_jax import FLConfig, LinkConfig
 from fl_jax.phy import power, rates, schemes
-from sweep_jax import RunConfig
 from tests import manual
 
 
@@ -17,15 +14,9 @@ def mean_snrs(snr_db, allocation, gain):
     return schemes.mean_snrs(True, power.allocate(20, 100, snr_db, allocation, gain), 1)
 
 
-def test_the_manual_names_every_setting():
-    pages = ["fl.md", "fl-round-trip.md", "fl-radio.md", "fl-python.md"]
-    names = [{field.name for field in dataclasses.fields(each)} for each in (FLConfig, LinkConfig, RunConfig)]
-    assert (names[0] | names[1]) - names[2] <= set(re.findall(r"`--(\w+)", "".join(map(manual.page, pages))))
-
-
 def test_every_function_in_the_table_of_equations_exists():
-    names = re.findall(r"`(\w+\.[\w.]+)`", manual.page("fl-equations.md"))
-    assert len(names) > 30 and all(pkgutil.resolve_name(f"fl_jax.{name}") for name in names)
+    names = re.findall(r"`(\w+\.[\w.]+)`", manual.page("fl-paper.md#Equations"))
+    assert len(names) > 20 and all(pkgutil.resolve_name(f"fl_jax.{name}") for name in names)
 
 
 @pytest.mark.parametrize(("snr_db", "expected"), [(10, [10.0, 5.1, 7.3]), (20, [20.0, 15.4, 17.4])])
@@ -47,7 +38,5 @@ def test_the_other_closed_forms_on_the_page_about_the_paper():
 
 @pytest.mark.usefixtures("quick_compiles")
 def test_the_python_examples_run(run_examples):
-    names = run_examples("fl-python.md")
+    names = run_examples("parts.md#Your own network and arrays in FL")
     assert (names["results"]["test_accuracy"][:, -1] > 0.85).all()
-    assert names["links"]["dynamic_rate"][1] == pytest.approx(2.111701)
-    np.testing.assert_allclose(names["state"].theta, [2.5, 2.5], atol=0.01)

@@ -65,5 +65,6 @@ def test_an_error_shows_the_users_lines_and_none_of_ours(tmp_path, body):
 
 
 def test_the_examples_in_the_manual_run(run_examples):
-    results = run_examples("parts.md")["results"]
+    results = run_examples("parts.md#A rule with a setting")["results"]
     assert results["fill.weight"].values[1:].tolist() == [0.2, 0.8] and results["fill"].values[1].startswith("Blend#")
+    assert run_examples("parts.md#State, metrics and other inputs")["results"]["steps"].item() == 10 * 4 * 5

@@ -1,6 +1,5 @@
 import gzip
 import os
-from pathlib import Path
 
 import csiread
 import numpy as np
@@ -9,9 +8,10 @@ import scipy.io
 
 from crews_jax.captures import CaptureError, read_csi
 from crews_jax.captures.readers import reader
+from crews_jax.captures.readers.decoded import decoded
 from crews_jax.captures.recipe import Recipe
+from crews_jax.captures.streams import stream_of
 from sweep_jax import InputError
-from tests import manual
 from tests.crews_jax.captures import simulated as sim
 from tests.crews_jax.captures.spectra import spectrogram
 
@@ -70,11 +70,12 @@ def test_every_real_capture_opens(shared_data):
             assert np.abs(capture.csi).mean(axis=0)[capture.carries_data].min() > 3
 
 
-def test_the_example_in_the_docs_runs(run_examples):
-    Path("data/lab/monday").mkdir(parents=True)
-    Path("data/lab/monday/take1-door.pcap").write_bytes(sim.capture_bytes("ubilocate", 1.0, TIME))
-    capture = run_examples("captures.md")["capture"]
-    assert f'"{capture.format}"' in manual.examples("captures.md") and len(capture.time) == len(TIME)
+def test_the_reader_and_the_recipe_in_the_docs(run_examples):
+    own, recipe = run_examples("captures.md"), Recipe(frames=4, bins=3)
+    np.savetxt("a.txt", [[at, 1j * (at % 2), 2, 2] for at in range(16)], delimiter=",")
+    stream = stream_of(decoded(*own["table"]("a.txt")), recipe)
+    x, level = own["spread"](stream, recipe), np.abs(stream.csi[:2, :, 0])
+    np.testing.assert_allclose(x, np.tile(np.resize(abs(level[0] - level[1]) / 2, 3), (4, 1)))
 
 
 def test_intel_orders_antennas_for_each_packet_and_unwraps_its_clock(read):
