@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from sweep_jax.errors import InputError
-from sweep_jax.parts.slots import Label, Slot, is_module, name_of
+from sweep_jax.parts.slots import Label, Slot, is_module, name_of, without_lists
 from sweep_jax.presets import Applied, with_inherited_presets
 from sweep_jax.types import Value
 
@@ -100,6 +100,7 @@ class Setting:
         if is_configurable(type(value)):
             fields = own_settings(self.name, value).items()
             value = dataclasses.replace(value, **{key: field.cast(getattr(value, key)) for key, field in fields})
+        value = without_lists(value)
         try:
             hash(value)
         except TypeError as error:

@@ -78,7 +78,7 @@ def test_the_published_results_on_the_uplink():
 @pytest.mark.parametrize(("name", "flags"), [("mcmahan", ["--cells=iid"]), ("niid_bench", [])])
 def test_the_published_results_on_mnist(command, monkeypatch, name, flags):
     generator = np.random.default_rng(0)
-    np.savez("small.npz", x=generator.integers(0, 255, (400, 16, 16), np.uint8), label=np.arange(400) % 10)
+    np.savez("small.npz", x=generator.integers(0, 255, (400, 28, 28), np.uint8), label=np.arange(400) % 10)
     train, small = fl_study.train, {"dataset": "small.npz", "local_epochs": 1}
     monkeypatch.setattr(fl_study, "train", lambda runs, *a: train([dataclasses.replace(r, **small) for r in runs], *a))
     monkeypatch.setattr(fl_study, "FL", without_report(FL))

@@ -1,5 +1,6 @@
 """A slot is a setting whose choices are parts: a protocol, and the built-in parts that follow it."""
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping
@@ -69,6 +70,17 @@ def name_of(part: object) -> str:
 
 def is_module(part: object) -> bool:
     return hasattr(part, "apply") and not isinstance(part, type)
+
+
+def without_lists(part: Any) -> Any:
+    """A Linen module with tuples for its lists, as in `nn.Sequential([...])`, so that it can be hashed."""
+    if type(part) in (list, tuple):
+        return tuple(map(without_lists, part))
+    if not is_module(part) or not dataclasses.is_dataclass(part) or not hasattr(part, "clone"):
+        return part
+    given = {field.name: getattr(part, field.name) for field in dataclasses.fields(part) if field.init}
+    changed = {name: new for name, old in given.items() if name != "parent" and (new := without_lists(old)) is not old}
+    return part.clone(**changed) if changed else part
 
 
 def mode_arguments(module: Callable[..., object], is_training: bool) -> dict[str, Any]:
