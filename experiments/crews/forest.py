@@ -21,9 +21,8 @@ from sweep_jax.reports.publication import markdown_table
 def summaries(x: np.ndarray) -> np.ndarray:
     """(receiver, sample, time, feature) to (sample, ...): means, deviations, mean steps, and the spectrum in time."""
     spectrum = np.abs(np.fft.rfft(x, axis=2))[:, :, 1:].mean(axis=3)
-    return np.hstack(
-        np.concatenate([x.mean(axis=2), x.std(axis=2), np.abs(np.diff(x, axis=2)).mean(axis=2), spectrum], 2)
-    )
+    found = x.mean(axis=2), x.std(axis=2), np.abs(np.diff(x, axis=2)).mean(axis=2), spectrum
+    return np.hstack(list(np.concatenate(found, axis=2)))
 
 
 def scores(settings: DataSettings) -> pd.DataFrame:

@@ -8,7 +8,7 @@ github.com/thu4n/ESP32-WiFi-Sensing at 9b39885fab03. The forest and the SVM also
 
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -42,7 +42,8 @@ def esp32(folder: Path) -> Iterator[dict[str, object]]:
         yield {"recording": path.stem, "path": path, "label": label, "repetition": take}
 
 
-SETS = {  # the captures, the flags of crews-prepare for both files and for the other recipe, and what is held out
+# The captures, the flags of crews-prepare for both files and for the other recipe, and what is held out.
+SETS: dict[str, tuple[Callable, list[str], list[str], dict[str, str | None]]] = {
     "intel": (intel, [], ["--recipe=amplitude", "--relative"], {"each person": "user", "each room": "room"}),
     "esp32": (esp32, ["--split_seconds=2", "--test_repetitions=4..6"], ["--recipe=ratio"], {"the second day": None}),
 }
