@@ -15,18 +15,21 @@ from sweep_jax.store import files
 
 AHEAD = 256  # the most windows that a receiver may have waiting for the others
 _CATCHING_UP_SECONDS = 10.0  # for a word from one that works through old packets
+_STALLED_SECONDS = 30.0
 Features = dict[int, np.ndarray]  # z (1, ...) by the receiver's place, in their order of arrival
 
 
 class Collator:
-    """A receiver that misses a deadline is not waited for again until it is in time. So none can hold up the rest."""
+    """A receiver that misses a deadline is not waited for again until it has caught up."""
 
     def __init__(self, names: Mapping[int, str], deadline: float, log: Callable[[str], None]) -> None:
         self.first = 0  # the earliest window that is still open
         self._names, self._deadline, self._log = names, deadline, log
         self._open: dict[int, tuple[float, Features]] = {}  # with the time at which each was first heard of
         self._frontiers = dict.fromkeys(names, 0)
-        self._awaited, self._late = set(self._frontiers), set[int]()
+        self._awaited = set(names)
+        self._silent, self._late = set[int](), set[int]()  # as far as the log has said
+        self._closed_at = time.monotonic()
         self._busy_until = dict.fromkeys(self._frontiers, -math.inf)
 
     def has_room(self, k: int) -> bool:
@@ -36,15 +39,25 @@ class Collator:
         now, in_time = time.monotonic(), {number: each for number, each in z.items() if number >= self.first}
         for number, each in in_time.items():
             self._open.setdefault(number, (now, {}))[1][k] = each
-        if in_time and k not in self._awaited:
+        if in_time and k in self._silent:
             self._log(f"Receiver {self._names[k]} takes part.")
-            self._awaited.add(k)
+            self._silent.remove(k)
             self._late.discard(k)
-        elif 0 < self._frontiers[k] < frontier < self.first and not is_behind and k not in self._late:
-            self._log(f"Receiver {self._names[k]} is too late to be used. Check its clock, or raise --window.")
-            self._late.add(k)
+        if self._frontiers[k] < frontier >= self.first:  # it has caught up, if only just after a window closed
+            self._awaited.add(k)
+        elif 0 < self._frontiers[k] < frontier < self.first and not is_behind:
+            self._note_late(k, frontier)
         self._frontiers[k] = frontier
         self._busy_until[k] = now + _CATCHING_UP_SECONDS if is_behind else -math.inf
+
+    def _note_late(self, k: int, frontier: int) -> None:
+        """A receiver whose clock ran ahead must not silence the others once it has left."""
+        if not self._open and time.monotonic() - self._closed_at > _STALLED_SECONDS:
+            self._log(f"Going back to the time of receiver {self._names[k]}, as none that was ahead is left.")
+            self.first, self._closed_at = frontier, time.monotonic()
+        elif k not in self._late:
+            self._log(f"Receiver {self._names[k]} is too late to be used. Check its clock, or raise --window.")
+            self._late.add(k)
 
     def closed(self, is_last: bool = False) -> Iterator[tuple[int, Features]]:
         """The windows that need wait no longer, in their order."""
@@ -54,10 +67,12 @@ class Collator:
             if not is_last and any(now < max(heard + self._deadline, self._busy_until[k]) for k in missing):
                 return
             for k in () if is_last else missing:
-                self._log(f"Receiver {self._names[k]} is silent, and is not waited for.")
+                if k not in self._silent:
+                    self._log(f"Receiver {self._names[k]} is silent or late, and the answers go on without it.")
+                self._silent.add(k)
                 self._awaited.remove(k)
             del self._open[number]
-            self.first = number + 1
+            self.first, self._closed_at = number + 1, now
             yield number, features
 
 
