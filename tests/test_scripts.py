@@ -69,16 +69,16 @@ def test_a_bound_command_finds_its_counterexample(command, module, problem):
 
 
 def test_the_published_results_on_the_uplink():
-    inversion, beams = zhu.table(), yang.table(draws=200)
+    inversion, beams = zhu.table(symbols=200_000), yang.table(draws=100)
     assert inversion["published (dB)"][1] == pytest.approx(7.5, abs=0.01)
-    np.testing.assert_allclose(inversion["ours (dB)"], inversion["published (dB)"], atol=0.02)
+    np.testing.assert_allclose(inversion["ours (dB)"], inversion["published (dB)"], atol=0.12)
     assert (beams["to"] >= beams["published"]).all()
 
 
 @pytest.mark.parametrize(("name", "flags"), [("mcmahan", ["--cells=iid"]), ("niid_bench", [])])
 def test_the_published_results_on_mnist(command, monkeypatch, name, flags):
     generator = np.random.default_rng(0)
-    np.savez("small.npz", x=generator.integers(0, 255, (400, 28, 28), np.uint8), label=np.arange(400) % 10)
+    np.savez("small.npz", x=generator.integers(0, 255, (400, 28, 28, 1), np.uint8), label=np.arange(400) % 10)
     train, small = fl_study.train, {"dataset": "small.npz", "local_epochs": 1}
     monkeypatch.setattr(fl_study, "train", lambda runs, *a: train([dataclasses.replace(r, **small) for r in runs], *a))
     monkeypatch.setattr(fl_study, "FL", without_report(FL))

@@ -17,9 +17,9 @@ BUDGET = 0.1 / 1000 / 100**3 / 1e-11  # over the noise
 TRUNCATED = np.array([0.05, 0.1, 0.2, 0.4])
 
 
-def table() -> pd.DataFrame:
+def table(symbols: int = 10**7) -> pd.DataFrame:
     cutoff = -np.log1p(-TRUNCATED)
-    link = LinkConfig(uplink="analog", clients=1, antennas=1, uplink_snr_db=10 * np.log10(BUDGET), realizations=10**7)
+    link = LinkConfig(uplink="analog", clients=1, antennas=1, uplink_snr_db=10 * np.log10(BUDGET), realizations=symbols)
     found = measure_links(grid(link, cutoff=cutoff.tolist()))
     noise = found["uplink_variance_measured"].to_numpy() - np.expm1(cutoff)
     columns = {

@@ -200,7 +200,7 @@ def test_nothing_is_ranked_or_aimed_at_without_a_direction(command, monkeypatch,
     assert marked(results) == [] and marked(results, better="lower") == ["b"]
     assert best_section(results, "my_accuracy").table is None
 
-    monkeypatch.setattr(report, "load_results", lambda *folders: results)
+    monkeypatch.setattr(report, "load_results", lambda *folders, unfinished: results)
     status, said = command(report, "folder", "--target=0.5", "--out=paper")
     assert (status, "--better=higher" in said, (tmp_path / "paper").exists()) == (2, True, False)
     assert command(report, "folder", "--target=0.5", "--better=higher", "--x=round", "--out=paper")[0] == 0
