@@ -88,8 +88,11 @@ def main() -> None:
     rules = [rule for rule, _ in METHODS.values()]
     results = study.train(sweep_jax.grid(base, client=rules, seed=range(study.FLAGS.seeds)))
     best = 100 * results["test_accuracy"].max("round").values.reshape(len(rules), -1)
-    rows = [(name, theirs, interval(ours)) for (name, (_, theirs)), ours in zip(METHODS.items(), best, strict=True)]
-    table = pd.DataFrame(rows, columns=["method", "published (%)", "ours (%)"])
+    rows = [
+        (name, theirs, interval(ours), " ".join(f"{each:.2f}" for each in ours))
+        for (name, (_, theirs)), ours in zip(METHODS.items(), best, strict=True)
+    ]
+    table = pd.DataFrame(rows, columns=["method", "published (%)", "ours (%)", "each seed"])
     study.publish("NIID-Bench", table, f"MNIST, {base.rounds} rounds, {study.FLAGS.seeds} seeds")
 
 

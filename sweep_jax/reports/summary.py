@@ -202,7 +202,8 @@ def spent_to_target(results: xr.Dataset) -> pd.DataFrame:
         means, reached = means_of(runs, names), int(runs[names[0]].notna().sum())
         counts = {"reached": reached, "never": len(runs) - reached - means[UNFINISHED], UNFINISHED: means[UNFINISHED]}
         rows.append(setting | counts | {name: value for name, value in means.items() if TO_TARGET in name})
-    return as_table(rows).rename(columns=lambda name: name if name in axes else name.replace(TO_TARGET, ""))
+    shortened = "" if {name.removesuffix(TO_TARGET) for name in names}.isdisjoint(axes) else TO_TARGET
+    return as_table(rows).rename(columns=lambda name: name if name in axes else name.replace(TO_TARGET, shortened))
 
 
 def so_far(results: xr.Dataset, metric: str) -> pd.DataFrame:

@@ -133,3 +133,10 @@ def test_tensorboard_reads_each_point_once_after_a_pause(tmp_path):
     points = EventAccumulator(str(folder)).Reload().Scalars("test_accuracy")
     assert [point.step for point in points] == [10, 20, 30, 40]
     np.testing.assert_allclose([point.value for point in points], accuracy(0.03, np.arange(10, 41, 10)), 1e-5)
+
+
+def test_the_rounds_to_a_target_stand_beside_swept_rounds():
+    results = sweep(QUIET, grid(EXACT, target_accuracy=0.9, rounds=[5, 40]))
+    table = summary.readable(summary.spent_to_target(results))
+    assert table[["rounds", "reached"]].values.tolist() == [["5", "0"], ["40", "1"]]
+    assert table["rounds_to_target"][1] == "11"
