@@ -96,7 +96,8 @@ def select(results: xr.Dataset, **settings: Any) -> xr.Dataset:
 
 def size_note(results: xr.Dataset) -> str:
     first = results.isel(run=0)
-    text = f"{first['dataset'].item()}, {first['clients'].item()} clients, {FLAGS.seeds} seeds; bands are 95% intervals"
+    seeds = f"{FLAGS.seeds} seeds; bands are 95% intervals" if FLAGS.seeds > 1 else "one seed"
+    text = f"{first['dataset'].item()}, {first['clients'].item()} clients, {seeds}"
     scale = "scaled down from the paper" if FLAGS.size == "small" or FLAGS.rounds else ""
     method = f"--preset={first['preset'].item()} --mask={','.join(dict.fromkeys(results['mask'].values))}"
     return "; ".join(part for part in (scale, method, text, results.attrs["note"]) if part)

@@ -4,6 +4,7 @@ As there, the step size of each cell is the one that gets there first. It is cho
 """
 
 import dataclasses
+import functools
 from typing import Any
 
 import flax.linen as nn
@@ -28,10 +29,14 @@ CELLS: dict[str, tuple[int, dict[str, Any]]] = {  # the published rounds, and th
 
 
 class TwoNN(nn.Module):
+    variance: float = 1.0  # of the first weights, times a layer's inputs
+
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        x = nn.relu(nn.Dense(200)(x.reshape(len(x), -1)))
-        return nn.Dense(10)(nn.relu(nn.Dense(200)(x)))
+        initial = nn.initializers.variance_scaling(self.variance, "fan_in", "truncated_normal")
+        dense = functools.partial(nn.Dense, kernel_init=initial)
+        x = nn.relu(dense(200)(x.reshape(len(x), -1)))
+        return dense(10)(nn.relu(dense(200)(x)))
 
 
 def rounds_of(results: xr.Dataset) -> np.ndarray:
@@ -44,7 +49,7 @@ def main() -> None:
         dataset="mnist",
         data_dir=study.FLAGS.data_dir,
         standardise=study.FLAGS.standardise,
-        model=TwoNN(),
+        model=TwoNN(study.FLAGS.variance),
         scheme="ideal",
         population=100,
         local_epochs=1,
@@ -69,4 +74,5 @@ def main() -> None:
 if __name__ == "__main__":
     flags.DEFINE_multi_enum("cells", list(CELLS), list(CELLS), "Ten clients a round, or one; iid, or two shards each.")
     flags.DEFINE_bool("standardise", False, "Standardise the pixels, which otherwise go from 0 to 1.")
+    flags.DEFINE_float("variance", 1.0, "Of the first weights, over that of Flax. PyTorch has a third.", 1e-3, 10)
     study.run(main, __doc__, "mcmahan", sizes=False)
