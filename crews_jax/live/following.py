@@ -1,7 +1,6 @@
 """Recognition that never stops: in one process, or with a server whose edges send each window's features unasked."""
 
 import functools
-import itertools
 import sys
 import time
 from collections.abc import Callable, Mapping
@@ -71,7 +70,8 @@ class FollowingServer:
 
     def __init__(self, model: Predictor, hub: Hub, cut: Mapping[str, float], collator: Collator) -> None:
         self._model, self._hub, self._cut, self._collator = model, hub, cut, collator
-        self.roster, self._usual, self._heard_at = roster_for(model, hub), np.inf, time.monotonic()
+        self.roster, self._heard_at = roster_for(model, hub), time.monotonic()
+        self._outliers = magnitudes.Outliers(self.roster.names, hub.refuse)
         self._is_open = False
 
     def run(self, answers: Answers, start_seconds: float, idle_seconds: float) -> None:
@@ -112,12 +112,8 @@ class FollowingServer:
         self._want(peer)
 
     def _without_outliers(self, features: Features) -> Features:
-        peaks = {k: magnitudes.peak(z) for k, z in features.items()}
-        for k in magnitudes.outliers(peaks, self._usual):
-            cause = magnitudes.cause(peaks.pop(k), "those of the other receivers")
-            self._hub.refuse(f"the features of {self.roster.names[k]}, as {cause}")
-        self._usual = max(peaks.values(), default=self._usual)
-        return {k: z for k, z in features.items() if k in peaks}
+        refused = self._outliers.refused(features)
+        return {k: z for k, z in features.items() if k not in refused}
 
 
 class FollowingEdge:
@@ -151,7 +147,7 @@ class FollowingEdge:
         numbers, is_news = list(z), progress.is_behind or progress[1:] != self._told
         for start in range(0, max(len(z), is_news), WINDOWS_AT_ONCE):
             some, later = numbers[start : start + WINDOWS_AT_ONCE], numbers[start + WINDOWS_AT_ONCE :]
-            frontier = next(itertools.chain(later, [progress.frontier]))
+            frontier = later[0] if later else progress.frontier
             arrays = np.concatenate([np.zeros(like.shape, like.dtype), *map(z.__getitem__, some)])
             fields = {"count": len(some), "frontier": frontier, "is_behind": progress.is_behind or bool(later)}
             self._line.send("windows", (arrays, np.array([frontier - n for n in some], np.int32)), delay(), **fields)

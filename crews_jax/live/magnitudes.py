@@ -6,7 +6,7 @@ A user's encoder may give features of any size, so each is judged beside others,
 import math
 import operator
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import jax
 import numpy as np
@@ -42,9 +42,22 @@ def of_others(peaks: Mapping[int, float], k: int, default: float) -> float:
     return statistics.median_low([size for other, size in peaks.items() if other != k] or [default])
 
 
-def outliers(peaks: Mapping[int, float], usual: float) -> list[int]:
-    """The receivers that are far above the others, or above `usual` if there are no others."""
-    return [k for k, size in peaks.items() if size > _LARGEST or is_far_above(size, of_others(peaks, k, usual))]
+class Outliers:
+    """Judges each receiver's features beside the others', or beside the last that were used if there are no others."""
+
+    def __init__(self, names: Sequence[str], refuse: Callable[[str], None]) -> None:
+        self._names, self._refuse, self._usual = names, refuse, math.inf
+
+    def refused(self, features: Mapping[int, np.ndarray]) -> list[int]:
+        """The receivers whose features must not be used. `refuse` is told the cause of each."""
+        peaks = {k: peak(z) for k, z in features.items()}
+        far = [
+            k for k, size in peaks.items() if size > _LARGEST or is_far_above(size, of_others(peaks, k, self._usual))
+        ]
+        for k in far:
+            self._refuse(f"the features of {self._names[k]}, as {cause(peaks.pop(k), 'those of the other receivers')}")
+        self._usual = max(peaks.values(), default=self._usual)
+        return far
 
 
 class FeatureScale:

@@ -15,14 +15,12 @@ from crews_jax.captures.recording import Catalogue, Interval, Recording
 from crews_jax.data import scaling
 from crews_jax.live import edge_files, magnitudes
 from crews_jax.live.edge import TrainingEdge
+from crews_jax.live.steps import Document
 from crews_jax.live.transport import Line
 from crews_jax.live.wire import Message, RefusedError, as_document
 from sweep_jax import InputError, identity
 from sweep_jax.parts.loading import names_a_file
 from sweep_jax.settings import validated
-from sweep_jax.types import Json
-
-Document = dict[str, Json]
 
 
 class OwnCaptures:

@@ -61,7 +61,7 @@ class ServingServer:
         self._blank = np.zeros((1, *model.card["feature_shape"]), np.float32)
         self.roster, self._clocks = roster_for(model, hub), dict[int, Clock]()
         self._silence: dict[int, float] = {}  # of the edges that are called: the seconds since each was heard
-        self._ticket, self._usual = "", np.inf  # the size of the last features that were used
+        self._ticket, self._outliers = "", magnitudes.Outliers(self.roster.names, hub.refuse)
 
     def listen(self, seconds: float, is_done: Callable[[], bool]) -> None:
         self._hub.listen(self._handle, time.perf_counter() + seconds, is_done)
@@ -111,13 +111,10 @@ class ServingServer:
             arrived[k] = np.concatenate([self._blank.repeat(later, 0), z]), np.pad(is_usable, (later, 0))
 
     def _refuse_outliers(self, arrived: dict[int, _Features], trace: RestoringTrace) -> None:
-        peaks = {k: magnitudes.peak(z[is_usable > 0]) for k, (z, is_usable) in arrived.items() if is_usable.any()}
-        for k in magnitudes.outliers(peaks, self._usual):
+        usable = {k: z[is_usable > 0] for k, (z, is_usable) in arrived.items() if is_usable.any()}
+        for k in self._outliers.refused(usable):
             del arrived[k]
             trace.arrival[0, k], trace.compute[0, k] = np.inf, 0
-            cause = magnitudes.cause(peaks.pop(k), "those of the other receivers")
-            self._hub.refuse(f"the features of {self.roster.names[k]}, as {cause}")
-        self._usual = max(peaks.values(), default=self._usual)
 
     def _handle(self, peer: bytes, message: Message) -> None:
         is_greeting = message.kind == "hello"

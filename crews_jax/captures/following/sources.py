@@ -68,12 +68,12 @@ class Pipe:
         return Piece(data)
 
 
-def pipes(count: int, descriptor: int = 0) -> list[Pipe]:
+def pipes(count: int) -> list[Pipe]:
     """Each has all of standard input. A thread reads it, so that a logger is not held up by a window's answer."""
     copies = [Pipe() for _ in range(count)]
 
     def fill() -> None:
-        for data in itertools.chain(iter(functools.partial(os.read, descriptor, PIECE_BYTES), b""), [b""]):
+        for data in itertools.chain(iter(functools.partial(os.read, 0, PIECE_BYTES), b""), [b""]):
             for each in copies:
                 each.pieces.put(data)
 
